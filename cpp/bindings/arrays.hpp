@@ -1,0 +1,60 @@
+// Arrays between NumPy and the core.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include <initializer_list>
+#include <span>
+
+#include "runtime/archive.hpp"
+#include "runtime/elements.hpp"
+
+namespace rlfast {
+
+namespace py = pybind11;
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+
+// Whatever NumPy can read, as a C-contiguous array of T, copied only if need be. Floats may be rounded. Any other
+// change of value, and any non-finite number, raises an error that names the argument. T is float, double, int64_t or
+// bool.
+template <class T>
+Array<T> checked(const char* name, py::handle value);
+
+void require_shape(const char* name, const py::array& array, std::initializer_list<size_t> shape);
+
+template <class T>
+Array<T> checked(const char* name, py::handle value, std::initializer_list<size_t> shape) {
+  Array<T> array = checked<T>(name, value);
+  require_shape(name, array, shape);
+  return array;
+}
+
+// A new array, without the allocations that pybind11's constructor makes on the way.
+template <class T>
+Array<T> empty(std::initializer_list<size_t> shape) {
+  auto& numpy = py::detail::npy_api::get();
+  static_assert(sizeof(size_t) == sizeof(Py_intptr_t));
+  PyObject* array = numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, py::dtype::of<T>().release().ptr(), static_cast<int>(shape.size()),
+      reinterpret_cast<const Py_intptr_t*>(shape.begin()), nullptr, nullptr, 0, nullptr);
+  if (!array) throw py::error_already_set();
+  return py::reinterpret_steal<Array<T>>(array);
+}
+
+template <class Container>
+py::array to_numpy(const Container& numbers) {
+  auto array = empty<typename Container::value_type>({numbers.size()});
+  std::copy(numbers.begin(), numbers.end(), array.mutable_data());
+  return array;
+}
+
+// The memory of a float32 or int64 array that is C-contiguous.
+Elements elements_of(py::array& array);
+
+py::dict to_dict(const Archive& archive);
+Archive from_dict(const py::dict& arrays);
+
+}  // namespace rlfast

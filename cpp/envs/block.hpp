@@ -1,0 +1,41 @@
+// A block of lanes with their episodes: the one place that knows the time limit and adds up returns.
+#pragma once
+
+#include "envs/dynamics.hpp"
+
+namespace rlfast {
+
+class Block : public Lanes {
+ public:
+  Block(const Task& task, size_t capacity);
+  static double bytes_per_lane(const Dynamics& dynamics);
+
+  void seed(size_t lane, const Seed& seed) {
+    rng[lane] = Pcg64(seed);
+    streams.seed(lane, seed);
+  }
+
+  void reset(Mask which, std::span<const double> options = {});
+
+  // Takes `actions` in those lanes. Each reward adds to its episode's return with this weight.
+  void step(Mask which, double weight = 1);
+
+  // Drops a lane, by moving the last one into its place. Leaves the flags as they are.
+  void remove(size_t lane);
+
+  Mask all() const { return first_lanes(size); }
+  Mask ended() const { return terminated | truncated; }
+
+  ActionStreams streams;
+  double *lengths, *returns;  // of each lane's episode so far
+  Mask terminated = 0, truncated = 0;
+
+ private:
+  static size_t rows(const Dynamics& dynamics);
+
+  const Dynamics* dynamics_;
+  double max_episode_steps_;
+  Table<double> table_;
+};
+
+}  // namespace rlfast

@@ -1,0 +1,62 @@
+// What every kind of environment implements. A Dynamics is a set of rules with no state of its own, shared by all
+// threads. It never resets itself and knows no time limit: Block does both.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/random.hpp"
+
+namespace rlfast {
+
+// Up to 64 instances of an environment, one per lane.
+struct Lanes {
+  size_t size = 0;
+  Matrix<double> state, obs, actions;  // obs and continuous actions hold float32 values
+  double* rewards = nullptr;
+  std::vector<Pcg64> rng;
+};
+
+struct Option {
+  const char* name;
+  double fallback;
+};
+
+using Keywords = std::map<std::string, double>;
+
+class Dynamics {
+ public:
+  virtual ~Dynamics() = default;
+
+  // Draws a start state and observes it. `values` has one number per option, or is empty for the fallbacks.
+  // Throws before anything changes if they allow no start.
+  virtual void reset(Lanes& lanes, Mask which, std::span<const double> values) const = 0;
+
+  // Takes lanes.actions; writes state, obs and rewards; returns the lanes that terminated.
+  // Lanes outside `which` keep their state and earn 0, and their obs is unspecified.
+  virtual Mask step(Lanes& lanes, Mask which) const = 0;
+
+  // Brings obs up to date with the state.
+  virtual void observe(Lanes& lanes, Mask which) const = 0;
+
+  size_t state_size = 0, obs_size = 0;
+  size_t num_actions = 0;                       // 0 if they are continuous
+  std::vector<double> action_low, action_high;  // of continuous actions
+  std::vector<Option> options;                  // of reset
+  double cost = 0;                              // of one lane's step, in rough nanoseconds
+
+  size_t action_size() const { return num_actions ? 1 : action_low.size(); }
+};
+
+// An environment as the loops take it: its rules and its time limit.
+struct Task {
+  std::shared_ptr<const Dynamics> dynamics;
+  double max_episode_steps;  // infinite if there is no limit
+};
+
+std::vector<std::string> classic_control_ids();
+std::shared_ptr<Dynamics> make_classic_control(const std::string& id, const Keywords& keywords);
+
+}  // namespace rlfast

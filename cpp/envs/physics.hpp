@@ -1,0 +1,103 @@
+// Runs an environment whose equations are written once, for a V that is a number or a vector. Such an `Env` has:
+//   kStateSize, kCost, kOptions, and either kActions or kActionBound;
+//   a constructor from Keywords;
+//   reset(rng, options) -> state;  observe(state) -> obs;  step(state&, action) -> outcome.
+#pragma once
+
+#include <tuple>
+
+#include "envs/dynamics.hpp"
+#include "runtime/errors.hpp"
+#include "runtime/math.hpp"
+
+namespace rlfast {
+
+template <class V, size_t ObsSize>
+struct Outcome {
+  std::array<V, ObsSize> obs;
+  V reward;
+  decltype(V{} < V{}) terminated;
+};
+
+inline double keyword(const Keywords& keywords, const char* name, double fallback) {
+  const auto found = keywords.find(name);
+  return found == keywords.end() ? fallback : found->second;
+}
+
+// As NumPy's Generator.uniform.
+inline double draw(Pcg64& rng, double low, double high) {
+  if (low > high) fail("the reset options give an empty range, from ", low, " to ", high);
+  return low + (high - low) * rng.uniform();
+}
+
+template <class Env>
+class Physics final : public Dynamics {
+ public:
+  explicit Physics(const Keywords& keywords) : env_(keywords) {
+    state_size = Env::kStateSize;
+    obs_size = std::tuple_size_v<decltype(Env::observe(State{}))>;
+    options.assign(Env::kOptions.begin(), Env::kOptions.end());
+    cost = Env::kCost;
+    if constexpr (requires { Env::kActions; }) {
+      num_actions = Env::kActions;
+    } else {
+      action_low = {-Env::kActionBound};
+      action_high = {Env::kActionBound};
+    }
+  }
+
+  void reset(Lanes& lanes, Mask which, std::span<const double> values) const override {
+    std::array<double, Env::kOptions.size()> chosen;
+    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = values.empty() ? Env::kOptions[i].fallback : values[i];
+    if (Pcg64 trial; !values.empty()) Env::reset(trial, chosen);
+    for_each_lane(which, [&](size_t lane) {
+      const auto start = Env::reset(lanes.rng[lane], chosen);
+      for (size_t k = 0; k < start.size(); ++k) lanes.state[k][lane] = start[k];
+    });
+    observe(lanes, which);
+  }
+
+  Mask step(Lanes& lanes, Mask which) const override {
+    // Copies, since a vector store may alias anything that is reached through a pointer.
+    const Env env = env_;
+    const auto [state, obs, actions, rewards] = std::tuple(lanes.state, lanes.obs, lanes.actions[0], lanes.rewards);
+    Mask terminated = 0;
+    for (size_t lane = 0, size = lanes.size; lane < size; lane += Doubles::size) {
+      const State before = load_state(state, lane);
+      State after = before;
+      const auto outcome = env.step(after, load(actions + lane));
+      const auto active = vector_mask(which, lane);
+      for (size_t k = 0; k < after.size(); ++k) store(state[k] + lane, select(active, after[k], before[k]));
+      store_obs(obs, lane, outcome.obs);
+      store(rewards + lane, select(active, outcome.reward, Doubles(0.0)));
+      terminated |= outcome.terminated.mask() << lane;
+    }
+    return terminated & which;
+  }
+
+  void observe(Lanes& lanes, Mask which) const override {
+    while (which) {
+      const size_t lane = static_cast<size_t>(std::countr_zero(which)) / Doubles::size * Doubles::size;
+      store_obs(lanes.obs, lane, Env::observe(load_state(lanes.state, lane)));
+      which &= ~(first_lanes(Doubles::size) << lane);
+    }
+  }
+
+ private:
+  using State = std::array<Doubles, Env::kStateSize>;
+
+  RLFAST_INLINE static State load_state(Matrix<double> rows, size_t lane) {
+    State state;
+    for (size_t k = 0; k < state.size(); ++k) state[k] = load(rows[k] + lane);
+    return state;
+  }
+
+  template <size_t N>
+  RLFAST_INLINE static void store_obs(Matrix<double> rows, size_t lane, const std::array<Doubles, N>& obs) {
+    for (size_t k = 0; k < N; ++k) store(rows[k] + lane, to_single(obs[k]));
+  }
+
+  Env env_;
+};
+
+}  // namespace rlfast

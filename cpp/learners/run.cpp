@@ -1,0 +1,46 @@
+#include "learners/run.hpp"
+
+#include <numeric>
+
+namespace rlfast {
+namespace {
+
+constexpr size_t kKeptEpisodes = 10'000'000, kRecentEpisodes = 100;
+
+}  // namespace
+
+void History::add(const Episode& episode) {
+  if (episodes.size() >= kKeptEpisodes) episodes.pop_front();
+  episodes.push_back(episode);
+}
+
+std::optional<double> History::recent_mean() const {
+  if (episodes.size() < kRecentEpisodes) return {};
+  const auto add_return = [](double sum, const Episode& episode) { return sum + episode.total; };
+  return std::accumulate(episodes.end() - kRecentEpisodes, episodes.end(), 0.0, add_return) / kRecentEpisodes;
+}
+
+void History::visit(Archive& archive) {
+  episodes.resize(archive.length("history.returns", episodes.size()));
+  archive.field("history.returns", episodes.size(), [&](size_t i) -> auto& { return episodes[i].total; });
+  archive.field("history.lengths", episodes.size(), [&](size_t i) -> auto& { return episodes[i].length; });
+  archive.field("history.steps", episodes.size(), [&](size_t i) -> auto& { return episodes[i].end; });
+}
+
+bool Run::reached(const Budget& budget) const {
+  if (steps >= budget.steps || episodes >= budget.episodes) return true;
+  return budget.target_return && history.recent_mean() >= *budget.target_return;
+}
+
+void Run::advance(const Budget& budget, std::chrono::duration<double> time) {
+  using Clock = std::chrono::steady_clock;
+  for (const auto start = Clock::now(); !reached(budget) && Clock::now() - start < time;) learn(budget);
+}
+
+void Run::visit(Archive& archive) {
+  archive.count("steps", steps);
+  archive.count("episodes", episodes);
+  history.visit(archive);
+}
+
+}  // namespace rlfast

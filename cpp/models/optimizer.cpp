@@ -1,0 +1,103 @@
+#include "models/optimizer.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/math.hpp"
+
+namespace rlfast {
+namespace {
+
+constexpr double kBeta1 = 0.9, kBeta2 = 0.999, kEpsilon = 1e-8;
+
+template <class T>
+double norm(const Buffer<T>& x) {
+  constexpr size_t kWays = 16;  // independent sums, for the compiler to vectorise
+  double sums[kWays] = {}, total = 0;
+  size_t i = 0;
+  for (; i + kWays <= x.size(); i += kWays) {
+    for (size_t k = 0; k < kWays; ++k) sums[k] += double{x[i + k]} * x[i + k];
+  }
+  for (; i < x.size(); ++i) total += double{x[i]} * x[i];
+  for (const double sum : sums) total += sum;
+  return std::sqrt(total);
+}
+
+template <class T>
+bool finite(T x) {
+  return std::abs(x) <= std::numeric_limits<T>::max();
+}
+
+}  // namespace
+
+Trainable::Trainable(Function function, Optimizer optimizer, double max_grad_norm)
+    : Function(std::move(function)), optimizer_(optimizer), max_grad_norm_(max_grad_norm) {
+  if (optimizer == Optimizer::kAdam) mean_ = square_ = model->zeros();
+}
+
+template <class T>
+bool Trainable::step(Buffer<T>& weight_buffer, const Buffer<T>& gradient, double scale, double learning_rate) {
+  if (std::isfinite(max_grad_norm_)) scale *= std::min(max_grad_norm_ / (std::abs(scale) * norm(gradient) + 1e-6), 1.0);
+  const size_t n = gradient.size();
+  const T* __restrict g = gradient.data();
+  T* __restrict w = weight_buffer.data();
+  int faults = 0;
+  if (optimizer_ == Optimizer::kSgd) {
+    const auto rate = static_cast<T>(learning_rate * scale);
+    for (size_t i = 0; i < n; ++i) faults |= !finite(w[i] += rate * g[i]);
+    return !faults;
+  }
+  T* __restrict m = std::get<Buffer<T>>(mean_).data();
+  T* __restrict v = std::get<Buffer<T>>(square_).data();
+  // w += α m̂ / (√v̂ + ε), with both bias corrections folded into the constants.
+  const auto t = static_cast<double>(++updates_);
+  const double root = std::sqrt(1 - std::pow(kBeta2, t));
+  const auto rate = static_cast<T>(learning_rate * root / (1 - std::pow(kBeta1, t)));
+  const auto epsilon = static_cast<T>(kEpsilon * root), factor = static_cast<T>(scale);
+  for (size_t i = 0; i < n; ++i) {
+    const T x = factor * g[i];
+    m[i] = flush<T>(m[i] + T(1 - kBeta1) * (x - m[i]), T(1e-30));
+    v[i] = flush<T>(v[i] + T(1 - kBeta2) * (x * x - v[i]), T(1e-30));
+    w[i] += rate * m[i] / (std::sqrt(v[i]) + epsilon);
+    faults |= !finite(w[i]) | !finite(v[i]);
+  }
+  return !faults;
+}
+
+void Trainable::ascend(const Weights& gradient, double scale, double learning_rate) {
+  const auto take_step = [&]<class T>(Buffer<T>& w) {
+    return step(w, std::get<Buffer<T>>(gradient), scale, learning_rate);
+  };
+  if (!std::visit(take_step, weights)) {
+    fail<Diverged>("the weights turned non-finite at a learning rate of ", learning_rate,
+                   ": lower it, or set max_grad_norm");
+  }
+}
+
+void Trainable::visit(Archive& archive, const std::string& prefix) {
+  const auto field = [&](const char* name, Weights& values) {
+    std::visit([&](auto& numbers) { archive.field(prefix + name, numbers); }, values);
+  };
+  field("weights", weights);
+  if (optimizer_ != Optimizer::kAdam) return;
+  field("adam_mean", mean_);
+  field("adam_square", square_);
+  archive.count(prefix + "adam_updates", updates_);
+  const auto nonnegative = [](const auto& v) { return std::ranges::all_of(v, [](auto x) { return x >= 0; }); };
+  Archive::require(std::visit(nonnegative, square_), prefix + "adam_square");
+}
+
+void set_to_zero(Weights& weights) {
+  std::visit([](auto& numbers) { std::ranges::fill(numbers, 0); }, weights);
+}
+
+void add_to(Weights& sum, const Weights& other) {
+  std::visit(
+      [&]<class T>(Buffer<T>& total) {
+        const T* __restrict x = std::get<Buffer<T>>(other).data();
+        for (size_t i = 0; i < total.size(); ++i) total[i] += x[i];
+      },
+      sum);
+}
+
+}  // namespace rlfast

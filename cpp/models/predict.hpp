@@ -1,0 +1,19 @@
+// Models and policies on a user's array of observations, [count][obs_size], of any length.
+#pragma once
+
+#include "models/policy.hpp"
+
+namespace rlfast {
+
+struct Query {
+  size_t count;
+  ConstElements obs;
+  const bool* allowed;  // [count][num_actions], or null
+  size_t threads;
+};
+
+void predict_outputs(const Function& function, const Query& query, double* out);
+void predict_probabilities(const ModelPolicy& policy, const Query& query, double* out);
+void predict_actions(const ModelPolicy& policy, const Query& query, uint64_t key, Elements out);
+
+}  // namespace rlfast

@@ -1,0 +1,70 @@
+// The one description of an object's state, under save, load, pickle and copy. An object lists its fields in
+// visit(Archive&), in an order that no SIMD width or thread count affects. Loading goes into a new object.
+#pragma once
+
+#include <cmath>
+#include <map>
+#include <type_traits>
+#include <variant>
+
+#include "runtime/errors.hpp"
+#include "runtime/matrix.hpp"
+
+namespace rlfast {
+
+class Archive {
+ public:
+  using Array = std::variant<std::vector<float>, std::vector<double>, std::vector<int64_t>, std::vector<uint64_t>>;
+  using Arrays = std::map<std::string, Array>;
+
+  Archive() = default;
+  explicit Archive(Arrays saved) : arrays(std::move(saved)), loading(true) {}
+
+  // A field of `count` numbers, where at(i) is a reference to number i.
+  template <class At>
+  void field(const std::string& name, size_t count, At at) {
+    using T = std::remove_reference_t<decltype(at(0))>;
+    if (!loading) {
+      auto& out = arrays[name].emplace<std::vector<T>>(count);
+      for (size_t i = 0; i < count; ++i) out[i] = at(i);
+      return;
+    }
+    const auto* in = std::get_if<std::vector<T>>(&find(name));
+    require(in && in->size() == count, name);
+    for (size_t i = 0; i < count; ++i) {
+      require(std::isfinite(static_cast<double>((*in)[i])), name);
+      at(i) = (*in)[i];
+    }
+  }
+
+  template <class Container>
+  void field(const std::string& name, Container& numbers) {
+    field(name, numbers.size(), [&](size_t i) -> auto& { return numbers[i]; });
+  }
+
+  void count(const std::string& name, int64_t& n) {
+    field(name, 1, [&](size_t) -> auto& { return n; });
+    require(0 <= n && n <= int64_t{1} << 62, name);
+  }
+
+  // The length that a field of varying length has, or is about to have.
+  size_t length(const std::string& name, size_t current) const {
+    return loading ? std::visit([](const auto& saved) { return saved.size(); }, find(name)) : current;
+  }
+
+  static void require(bool valid, const std::string& name) {
+    if (!valid) fail("the saved '", name, "' has the wrong type, size or values");
+  }
+
+  Arrays arrays;
+  const bool loading = false;
+
+ private:
+  const Array& find(const std::string& name) const {
+    const auto found = arrays.find(name);
+    if (found == arrays.end()) fail("the saved '", name, "' is missing");
+    return found->second;
+  }
+};
+
+}  // namespace rlfast

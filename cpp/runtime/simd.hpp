@@ -1,0 +1,82 @@
+// The SIMD alias of this build. Headers that the bindings include must not include this one.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+// GCC 12 warns about the undefined values inside its own AVX-512 intrinsics (its bug 105593).
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
+
+#include "runtime/matrix.hpp"
+
+// For small functions whose arguments must stay in registers.
+#define RLFAST_INLINE [[gnu::always_inline]] inline
+
+namespace rlfast {
+
+template <class T>
+using Simd = xsimd::batch<T>;
+using Doubles = Simd<double>;
+using Floats = Simd<float>;
+
+#if XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64
+inline constexpr size_t kRegisters = 32;
+#else
+inline constexpr size_t kRegisters = 16;
+#endif
+
+// Formulas are written once, for a V that is a number or a vector, on these functions.
+using xsimd::abs, xsimd::max, xsimd::min, xsimd::select;
+
+template <class V>
+RLFAST_INLINE V fma(V a, std::type_identity_t<V> b, std::type_identity_t<V> c) {
+#if defined(__FMA__) || defined(__aarch64__)
+  return xsimd::fma(a, b, c);
+#else
+  return a * b + c;  // std::fma would be a slow emulation
+#endif
+}
+
+// A NaN stays a NaN.
+template <class V>
+RLFAST_INLINE V clamp(V x, std::type_identity_t<V> low, std::type_identity_t<V> high) {
+  return min(max(x, low), high);
+}
+
+template <class T>
+RLFAST_INLINE Simd<T> load(const T* from) {
+  return Simd<T>::load_unaligned(from);
+}
+
+template <class T>
+RLFAST_INLINE void store(T* to, Simd<T> x) {
+  x.store_unaligned(to);
+}
+
+// Calls f(lane) at the start of each vector that covers the first `lanes` lanes.
+template <class T = double, class F>
+RLFAST_INLINE void for_each_vector(size_t lanes, F&& f) {
+  for (size_t lane = 0; lane < lanes; lane += Simd<T>::size) f(lane);
+}
+
+// The bits of `mask` for the vector that starts at `lane`.
+RLFAST_INLINE Mask vector_bits(Mask mask, size_t lane) { return (mask >> lane) & first_lanes(Doubles::size); }
+
+RLFAST_INLINE auto vector_mask(Mask mask, size_t lane) {
+  return Doubles::batch_bool_type::from_mask(vector_bits(mask, lane));
+}
+
+// Copies whole vectors, so it may write a little past `lanes`.
+inline void copy_rows(Matrix<const double> from, size_t rows, size_t lanes, Matrix<double> to) {
+  for (size_t row = 0; row < rows; ++row) {
+    for_each_vector(lanes, [&](size_t lane) { store(to[row] + lane, load(from[row] + lane)); });
+  }
+}
+
+}  // namespace rlfast

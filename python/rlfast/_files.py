@@ -1,0 +1,93 @@
+"""Saved files: one `.npz` of plain arrays and a JSON header, with no pickle in it."""
+
+import contextlib
+import json
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from rlfast._checks import Array
+from rlfast._settings import from_json, to_json
+
+FORMAT = 1
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Header: TypeAlias = dict[str, Any]
+Arrays: TypeAlias = dict[str, Array]
+
+
+class Saveable(ABC):
+    """An object with one description of its state, under `save`, `load`, pickle and copy."""
+
+    by_name: ClassVar[dict[str, type["Saveable"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Saveable.by_name.setdefault(cls.__name__, cls)
+
+    @abstractmethod
+    def _describe(self) -> tuple[Header, Arrays]: ...
+
+    @classmethod
+    @abstractmethod
+    def _rebuild(cls, header: Header, arrays: Arrays, env: object = None) -> "Saveable": ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._rebuild, self._describe()
+
+    def save(self, path: PathLike) -> None:
+        """Write a file for `rlfast.load`, at exactly this path. A save that fails leaves the old file whole."""
+        header, arrays = self._describe()
+        kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("rlfast."))
+        arrays["header"] = np.frombuffer(json.dumps({"kind": kind, **header}, default=to_json).encode(), np.uint8)
+        with replacing(path) as file:
+            np.savez(file, rlfast_format=FORMAT, **arrays)  # type: ignore[arg-type]
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` once it is complete and on disk."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".rlfast-{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def load(path: PathLike, env: object = None) -> Any:
+    """Open a saved agent or policy. This runs no code from the file.
+
+    `env` replaces the saved environment, and must have the same spaces. A damaged, foreign or newer file raises
+    `ValueError`.
+    """
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            header, arrays = _read(file)
+            return Saveable.by_name[header["kind"]]._rebuild(header, arrays, env)
+        except Exception as error:  # a damaged archive can fail in any of zipfile's, NumPy's or JSON's ways
+            cause = f"it lacks or misnames {error}" if isinstance(error, KeyError) else str(error)
+            raise ValueError(f"cannot load {os.fspath(path)}: {cause or 'it is damaged'}") from error
+
+
+def _read(file: IO[bytes]) -> tuple[Header, Arrays]:
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        if "rlfast_format" not in archive:
+            raise ValueError("it was not saved by rlfast")
+        if (version := archive["rlfast_format"].item()) != FORMAT:
+            raise ValueError(f"its format is {version!r}, and this rlfast reads {FORMAT}; a newer one may open it")
+        arrays = {name: archive[name] for name in archive if name != "rlfast_format"}
+    return json.loads(arrays.pop("header").tobytes(), object_hook=from_json), arrays

@@ -1,0 +1,183 @@
+"""An algorithm at work on an environment."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rlfast import _checks as check
+from rlfast import _seeds
+from rlfast._files import Arrays, Header, Saveable
+from rlfast._native import core
+from rlfast._progress import Progress
+from rlfast.algorithms import Algorithm
+from rlfast.envs.task import task_of
+from rlfast.policies import Policy
+from rlfast.weights import Weights
+
+_UNITS = ("steps", "episodes")
+_SLICE = 0.03  # seconds of native work between looks at the progress bar
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The latest 10^7 episodes: their undiscounted returns, their lengths, and `agent.steps` when each ended."""
+
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.int64]
+    steps: NDArray[np.int64]
+
+
+class Agent(Saveable):
+    """Learns with `algorithm` on instances of its own. The same seed gives the same bits, whatever `threads` is."""
+
+    def __init__(
+        self,
+        env: object,
+        algorithm: Algorithm,
+        *,
+        weights: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(algorithm, Algorithm):
+            raise TypeError(f"algorithm must be settings such as rlfast.Reinforce(), not {algorithm!r}")
+        self._env = task_of(env)
+        self._algorithm = algorithm._completed(self._env)
+        self._seed = _seeds.resolve(seed)
+        self._threads = None if threads is None else check.threads(threads)
+        self._run, self._bound = self._algorithm._start(self._env, weights, self._seed, check.threads(threads))
+        self._ahead = dict.fromkeys(_UNITS, 0)  # how far the last batch went past the total asked for
+        self._training = threading.Lock()
+
+    @property
+    def algorithm(self) -> Algorithm:
+        """The settings, with everything that was left out filled in."""
+        return self._algorithm
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given or drawn."""
+        return self._seed
+
+    @property
+    def steps(self) -> int:
+        """Environment steps learned from."""
+        return self._run.steps
+
+    @property
+    def episodes(self) -> int:
+        """Episodes finished."""
+        return self._run.episodes
+
+    @property
+    def history(self) -> History:
+        """A copy of the record of episodes."""
+        return History(*self._run.history())
+
+    @property
+    def policy(self) -> Policy:
+        """A snapshot of the policy, which further training leaves alone."""
+        return self._algorithm._policy(self._env, self._run.function())
+
+    @property
+    def weights(self) -> Weights:
+        """The weights, read-only. Assign a whole mapping to change them; the optimiser keeps its state."""
+        return self._bound.weights(self._run.function())
+
+    @weights.setter
+    def weights(self, weights: Mapping[str, Any]) -> None:
+        self._run.set_weights(self._bound.flatten(weights))
+
+    def values(self, obs: ArrayLike) -> NDArray[np.float64]:
+        """Return the learned value of each observation."""
+        function = self._run.value_function()
+        if function is None:
+            raise ValueError("this agent learns no values: give Reinforce a model as its baseline")
+        array, shape = self._env.spaces.batch(obs)
+        return function.outputs(array, check.threads(self._threads)).reshape(shape)
+
+    def train(
+        self,
+        *,
+        steps: int | None = None,
+        episodes: int | None = None,
+        target_return: float | None = None,
+        callback: Callable[["Agent"], object] | None = None,
+        every: int | None = None,
+        progress: bool | None = None,
+    ) -> "Agent":
+        """Train until the first of the limits given, and return the agent.
+
+        Budgets add to what was asked for before, so two calls equal one call of their sum. `target_return` is for the
+        mean of the last 100 episodes. `callback(agent)` runs after `every` so many steps (or episodes, if the budget
+        has no steps), by default after each episode or batch, and stops training by returning False.
+        """
+        asked = {u: check.count(u, n, 0) for u, n in zip(_UNITS, (steps, episodes), strict=True) if n is not None}
+        target = None if target_return is None else check.number("target_return", target_return)
+        if not asked and target is None and callback is None:
+            raise ValueError("train needs a way to stop: give steps, episodes, target_return or a callback")
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of the agent, not {callback!r}")
+        if callback is None and every is not None:
+            raise ValueError("every says how often the callback runs, and there is no callback")
+        unit = next(iter(asked), "episodes")
+        pace = ("episodes", 1) if every is None else (unit, check.count("every", every))
+
+        with self._turn(), contextlib.closing(Progress(progress, asked.get(unit), unit)) as bar:
+            origin = {u: self._count(u) - self._ahead[u] for u in _UNITS}
+            goal = {u: min(origin[u] + asked.get(u, check.LARGEST_COUNT), check.LARGEST_COUNT) for u in _UNITS}
+            self._ahead = dict.fromkeys(_UNITS, 0)  # as it stays after an early stop
+
+            def advance(until: dict[str, int]) -> None:
+                budget = core.Budget(until["steps"], until["episodes"], target)
+                while not self._run.reached(budget):
+                    self._run.advance(budget, _SLICE)
+                    bar.show(self._count(unit) - origin[unit], self._run.recent_mean)
+
+            if callback is None:
+                advance(goal)
+            while callback and not self._run.reached(core.Budget(goal["steps"], goal["episodes"], target)):
+                clock, period = pace
+                mark = self._count(clock) + period - (self._count(clock) - origin[clock]) % period
+                advance({**goal, clock: min(mark, goal[clock])})
+                if self._count(clock) >= mark and _says_stop(callback(self)):
+                    return self
+            self._ahead = {u: max(self._count(u) - goal[u], 0) for u in _UNITS}
+        return self
+
+    def _count(self, unit: str) -> int:
+        return self.steps if unit == "steps" else self.episodes
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        if self._training.locked():
+            raise RuntimeError("this agent is already training; a callback may read and save it, but not train it")
+        with self._training:
+            yield
+
+    def __repr__(self) -> str:
+        done = f"{self.steps:,} steps, {self.episodes:,} episodes"
+        return f"<Agent: {type(self._algorithm).__name__} on {self._env.id}, seed {self._seed}, {done}>"
+
+    def _describe(self) -> tuple[Header, Arrays]:
+        header = {"env": self._env, "algorithm": self._algorithm, "seed": self._seed, "threads": self._threads}
+        return {**header, "ahead": self._ahead}, self._run.archive()
+
+    @classmethod
+    def _rebuild(cls, header: Header, arrays: Arrays, env: object = None) -> "Agent":
+        task = task_of(header["env"] if env is None else env)
+        task_of(header["env"]).spaces.require_same(task.spaces, "agent")
+        agent = cls.__new__(cls)
+        Agent.__init__(agent, task, header["algorithm"], seed=header["seed"], threads=header["threads"])
+        agent._run.restore(arrays)
+        agent._ahead = {u: check.count("ahead", header["ahead"][u], 0, agent._count(u)) for u in _UNITS}
+        return agent
+
+
+def _says_stop(answer: object) -> bool:
+    return isinstance(answer, bool | np.bool_) and not answer

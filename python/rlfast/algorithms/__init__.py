@@ -1,0 +1,50 @@
+"""Algorithms: frozen dataclasses of settings, which `rlfast.Agent` turns into a run."""
+
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from typing import TypeVar
+
+from rlfast import _checks as check
+from rlfast._native import core
+from rlfast._settings import Settings
+from rlfast.envs.task import Task
+from rlfast.models import BoundModel, Model, check_model
+from rlfast.policies import Policy
+from rlfast.schedules import Decay, check_schedule
+
+A = TypeVar("A", bound="Algorithm")
+
+
+def check_rate(name: str, value: object) -> float | Decay:
+    """Check a learning rate."""
+    return check_schedule(name, value, lambda name, rate: check.number(name, rate, 0))
+
+
+@dataclass(frozen=True)
+class Algorithm(Settings, ABC):
+    """What all algorithms share. A setting left at None is chosen by the agent, and shown in `agent.algorithm`."""
+
+    model: Model | None = None
+    """The function to learn."""
+    _: KW_ONLY
+    gamma: float = 0.99
+    """The discount."""
+    learning_rate: float | Decay | None = None
+    """The step size α."""
+
+    def __post_init__(self) -> None:
+        self._check("model", check_model, optional=True)
+        self._check("gamma", check.fraction)
+        self._check("learning_rate", check_rate, optional=True)
+
+    @abstractmethod
+    def _completed(self: A, task: Task) -> A:
+        """These settings with every choice made, from the spaces and the model alone."""
+
+    @abstractmethod
+    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
+        """A new run of completed settings, and the model whose weights it learns."""
+
+    @abstractmethod
+    def _policy(self, task: Task, function: core.Function) -> Policy:
+        """The policy that the learned function stands for."""

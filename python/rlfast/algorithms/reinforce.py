@@ -1,0 +1,112 @@
+"""The settings of REINFORCE."""
+
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
+
+from rlfast import _checks as check
+from rlfast import _seeds
+from rlfast._native import core
+from rlfast.algorithms import Algorithm, check_rate
+from rlfast.envs.task import Task
+from rlfast.models import MLP, BoundModel, Model, check_model
+from rlfast.policies import Policy, SoftmaxPolicy
+from rlfast.schedules import Decay
+
+WEIGHTINGS = ("uniform", "discounted", "episode_mean")
+
+_COPIES = 10  # of the weights: two moments, a snapshot of all three, and partial gradients
+_BYTES_PER_EPISODE = 250  # at the least
+
+
+@dataclass(frozen=True)
+class Reinforce(Algorithm):
+    """Monte Carlo policy gradient: play a batch of whole episodes, then take one step.
+
+    The step follows (1/N) Σ_n Σ_t c_t [(G_t − b_t) ∇ln π(a_t|s_t) + entropy ∇H(s_t)].
+    """
+
+    _: KW_ONLY
+    batch_episodes: int | None = None
+    """N, the episodes in each update: 32, or 1 if stepwise."""
+    weighting: str = "uniform"
+    """c_t: 1 for "uniform", γ^t for "discounted", one over the episode's length for "episode_mean"."""
+    baseline: str | Model | None = "auto"
+    """b_t: None, "mean" (of the other episodes at the same t), or a model of state values. "auto" is "mean" if N > 1."""
+    baseline_learning_rate: float | Decay | None = None
+    """The step size of a baseline that is a model."""
+    entropy: float = 0.0
+    """The weight of the entropy bonus."""
+    optimizer: str | None = None
+    """Either "adam" or "sgd": Adam, unless stepwise."""
+    max_grad_norm: float | None = None
+    """The norm to which the gradient is clipped."""
+    stepwise: bool = False
+    """After each episode, take one plain gradient step for each of its time steps, in order."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("batch_episodes", check.count, optional=True)
+        self._check("weighting", check.choice, WEIGHTINGS)
+        if isinstance(self.baseline, str):
+            self._check("baseline", check.choice, ("auto", "mean"))
+        else:
+            self._check("baseline", check_model, optional=True)
+        self._check("baseline_learning_rate", check_rate, optional=True)
+        self._check("entropy", check.number, 0)
+        self._check("optimizer", check.choice, ("adam", "sgd"), optional=True)
+        self._check("max_grad_norm", check.positive, optional=True)
+        self._check("stepwise", check.flag)
+
+        if self.stepwise and (self.batch_episodes not in (None, 1) or self.optimizer == "adam"):
+            raise ValueError("stepwise=True needs batch_episodes=1 and optimizer='sgd'; leave both out")
+        if self.baseline == "mean" and (self.stepwise or self.batch_episodes == 1):
+            raise ValueError(
+                "baseline='mean' needs other episodes, so batch_episodes of 2 or more and not stepwise; "
+                "with one episode, use baseline=None or a model"
+            )
+        if self.baseline_learning_rate is not None and not isinstance(self.baseline, Model):
+            raise ValueError("baseline_learning_rate needs a baseline that is a model")
+
+    def _completed(self, task: Task) -> "Reinforce":
+        task.spaces.require_discrete("Reinforce")
+        model = self.model or MLP((32,), "tanh")
+        batch_episodes = self.batch_episodes or (1 if self.stepwise else 32)
+        optimizer = self.optimizer or ("sgd" if self.stepwise else "adam")
+        baseline = self.baseline if self.baseline != "auto" else "mean" if batch_episodes > 1 else None
+        rate, baseline_rate = self.learning_rate, self.baseline_learning_rate
+        if rate is None:
+            rate = _policy_rate(model, optimizer)
+        if baseline_rate is None and isinstance(baseline, Model):
+            baseline_rate = _baseline_rate(baseline, optimizer)
+        return dataclasses.replace(
+            self,
+            model=model,
+            learning_rate=rate,
+            batch_episodes=batch_episodes,
+            baseline=baseline,
+            baseline_learning_rate=baseline_rate,
+            optimizer=optimizer,
+        )
+
+    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
+        assert self.model
+        assert self.batch_episodes
+        core.require_memory(self.batch_episodes * _BYTES_PER_EPISODE, f"batch_episodes={self.batch_episodes}")
+        policy = BoundModel(self.model, task.spaces, task.spaces.num_actions, _COPIES)
+        baseline = None
+        if isinstance(self.baseline, Model):
+            baseline = BoundModel(self.baseline, task.spaces, 1, _COPIES).function(None, seed, "baseline")
+        key = _seeds.key(seed, "training")
+        return core.make_reinforce(task.native(), policy.function(weights, seed), baseline, self, key, threads), policy
+
+    def _policy(self, task: Task, function: core.Function) -> Policy:
+        assert self.model
+        return SoftmaxPolicy._assemble(task.spaces, task, self.model, function.weights)
+
+
+def _policy_rate(model: Model, optimizer: str) -> float:
+    return 0.01
+
+
+def _baseline_rate(model: Model, optimizer: str) -> float:
+    return 0.01

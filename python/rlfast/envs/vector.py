@@ -1,0 +1,102 @@
+"""Native environments as a Gymnasium vector environment."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
+
+from rlfast import _checks as check
+from rlfast import _seeds
+from rlfast._checks import Array
+from rlfast.envs.instances import Instances
+from rlfast.envs.task import Task
+
+
+class VectorEnv(Instances, gymnasium.vector.VectorEnv):  # type: ignore[type-arg]
+    """The result of `rlfast.make`. It follows Gymnasium's `SyncVectorEnv` seed for seed."""
+
+    def __init__(
+        self,
+        task: Task,
+        num_envs: int,
+        autoreset_mode: str | AutoresetMode,
+        threads: int | None,
+        render_mode: str | None,
+    ) -> None:
+        self._task = task
+        self.num_envs = check.count("num_envs", num_envs)
+        name = getattr(autoreset_mode, "value", autoreset_mode)
+        self.autoreset_mode = AutoresetMode(
+            check.choice("autoreset_mode", name, [mode.value for mode in AutoresetMode])
+        )
+        original = self._open(task, self.num_envs, self.autoreset_mode.value, threads, render_mode)
+        self.metadata = {**original.metadata, "autoreset_mode": self.autoreset_mode}
+        self.single_observation_space = original.observation_space
+        self.single_action_space = original.action_space
+        self.spec = dataclasses.replace(
+            gymnasium.spec(f"rlfast/{task.id}"),
+            max_episode_steps=None if task.max_episode_steps == -1 else task.max_episode_steps,
+            kwargs={"env": task.id, **task.kwargs},
+        )
+
+    # With millions of instances these are large, and few programs use them.
+    @functools.cached_property
+    def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """The space of all instances' observations."""
+        return batch_space(self.single_observation_space, self.num_envs)
+
+    @functools.cached_property
+    def action_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """The space of all instances' actions."""
+        return batch_space(self.single_action_space, self.num_envs)
+
+    @property
+    def state(self) -> NDArray[np.float64]:
+        """A copy of the state, `[num_envs, k]`. Assign a whole array to change it."""
+        return self._core.state
+
+    @state.setter
+    def state(self, state: ArrayLike) -> None:
+        self._core.state = state
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        """Start new episodes, in the instances of `options["reset_mask"]` if it is given.
+
+        Instance i is seeded with `seed + i`, or with its entry in a list. None keeps its stream.
+        """
+        if isinstance(seed, Sequence) or np.ndim(seed) > 0:
+            seeds = [_seeds.words(entry) for entry in seed]  # type: ignore[union-attr]
+            if len(seeds) != self.num_envs:
+                raise ValueError(f"seed must have one entry for each of {self.num_envs} instances, not {len(seeds)}")
+        else:
+            seeds = [] if seed is None else [_seeds.words(seed)]
+        options = dict(options or {})
+        which = options.pop("reset_mask", None)
+        obs = self._core.reset(seeds, which, self._option_values(options))
+        if self.render_mode == "human":
+            self.render()
+        return obs, {}
+
+    def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        """Return `(obs, rewards, terminated, truncated, info)`. If an action is bad, no instance moves."""
+        result = self._core.step(actions)
+        if self.render_mode == "human":
+            self.render()
+        return result
+
+    def render(self) -> tuple[Any, ...] | None:
+        """Return one frame per instance, or show the first instance in a window if `render_mode` is `"human"`."""
+        frames = self._draw(self.num_envs if self.render_mode == "rgb_array" else 1)
+        return tuple(frames) if self.render_mode == "rgb_array" else None
+
+    def close_extras(self, **kwargs: Any) -> None:
+        """Free the instances and close the window."""
+        self._close()

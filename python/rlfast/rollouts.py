@@ -1,0 +1,153 @@
+"""Running a policy: for a number of steps, for whole episodes, or for the gradient that those estimate."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlfast import _checks as check
+from rlfast import _seeds
+from rlfast._checks import Array
+from rlfast._native import core
+from rlfast.algorithms.reinforce import WEIGHTINGS
+from rlfast.envs import make
+from rlfast.envs.task import task_of
+from rlfast.envs.vector import VectorEnv
+from rlfast.policies import SoftmaxPolicy, native_policy
+from rlfast.transitions import Transitions
+
+_Fields = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
+
+
+def rollout(
+    env: object, policy: object = None, *, steps_per_env: int, seed: int | None = None, out: Transitions | None = None
+) -> Transitions:
+    """Record `steps_per_env` transitions of every instance, under `policy` or uniformly random actions.
+
+    A made environment goes on from where it stands; it is reset first if it is new or `seed` is given. `out` is an
+    earlier result, whose memory is reused.
+    """
+    if callable(env):
+        env = env()
+    if not isinstance(env, VectorEnv):
+        env = make(env)
+    native = native_policy(policy, env._task)
+    key = None if seed is None else _seeds.key(seed, "rollout")
+    fields = _fields(env, check.count("steps_per_env", steps_per_env, 0))
+    if out is None:
+        size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in fields.values())
+        core.require_memory(size, f"steps_per_env={steps_per_env}")
+        arrays = {name: np.empty(shape, dtype) for name, (shape, dtype) in fields.items()}
+        out = Transitions.__new__(Transitions)  # there is nothing to check yet
+    else:
+        arrays = _reusable(out, fields)
+    episode_returns = core.rollout(env._core, native, key, *arrays.values())  # type: ignore[call-arg]
+    vars(out).update(arrays, episode_returns=episode_returns)
+    return out
+
+
+def _fields(env: VectorEnv, steps: int) -> _Fields:
+    rows = steps, env.num_envs
+    obs, actions = (
+        ((*rows, *(space.shape or ())), np.dtype(space.dtype))
+        for space in (env.single_observation_space, env.single_action_space)
+    )
+    numbers, flags = (rows, np.dtype(np.float32)), (rows, np.dtype(np.bool_))
+    return {
+        "obs": obs,
+        "actions": actions,
+        "rewards": numbers,
+        "next_obs": obs,
+        "terminated": flags,
+        "truncated": flags,
+        "log_probs": numbers,
+    }
+
+
+def _reusable(out: Transitions, fields: _Fields) -> dict[str, Array]:
+    if not isinstance(out, Transitions):
+        raise TypeError(f"out must be Transitions, not {type(out).__name__}")
+    arrays = {name: getattr(out, name) for name in fields}
+    if arrays["log_probs"] is None:
+        arrays["log_probs"] = np.empty(*fields["log_probs"])
+    for name, array in arrays.items():
+        shape, dtype = fields[name]
+        if not (isinstance(array, np.ndarray) and array.flags.carray and (array.shape, array.dtype) == fields[name]):
+            raise ValueError(f"out.{name} must be a writable, C-contiguous {dtype} array of shape {shape}")
+    for first, second in itertools.combinations(arrays, 2):
+        if np.may_share_memory(arrays[first], arrays[second]):
+            raise ValueError(f"out.{first} and out.{second} must not share memory")
+    return arrays
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """One entry per episode. `truncated` says that a limit, and not termination, ended it."""
+
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.int64]
+    truncated: NDArray[np.bool_]
+
+    def __repr__(self) -> str:
+        return f"<Evaluation of {len(self.returns)} episodes: mean return {self.returns.mean():.6g}>"
+
+
+def evaluate(
+    env: object,
+    policy: object = None,
+    *,
+    episodes: int = 100,
+    gamma: float = 1,
+    deterministic: bool = False,
+    max_steps: int = 100_000,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> Evaluation:
+    """Play whole episodes of at most `max_steps` steps, on instances of its own.
+
+    The environment's randomness in episode i depends on the seed and i alone, so that two policies can be compared on
+    the same episodes.
+    """
+    task = task_of(env)
+    native = native_policy(policy, task, deterministic)
+    count = check.count("episodes", episodes)
+    core.require_memory(35 * count, f"episodes={count}")
+    limited = task.native(check.count("max_steps", max_steps))
+    key = _seeds.key(seed, "episodes")
+    return Evaluation(
+        *core.evaluate(limited, native, count, check.fraction("gamma", gamma), key, check.threads(threads))
+    )
+
+
+def estimate_gradient(
+    env: object,
+    policy: SoftmaxPolicy,
+    *,
+    episodes: int,
+    gamma: float,
+    weighting: str = "discounted",
+    seed: int | None = None,
+    threads: int | None = None,
+) -> dict[str, Array]:
+    """Return REINFORCE's estimate of the policy gradient, with no baseline, named and shaped like `policy.weights`.
+
+    With the same seed, these are the episodes that `evaluate` plays.
+    """
+    if not isinstance(policy, SoftmaxPolicy):
+        raise TypeError(f"only a SoftmaxPolicy has a policy gradient, not {policy!r}")
+    task = task_of(env)
+    policy._spaces.require_same(task.spaces, "policy")
+    gradient = core.estimate_gradient(
+        task.native(),
+        policy._function,
+        check.count("episodes", episodes),
+        check.fraction("gamma", gamma),
+        check.choice("weighting", weighting, WEIGHTINGS),
+        _seeds.key(seed, "episodes"),
+        check.threads(threads),
+    )
+    layout = policy._bound.layout
+    return layout.split(gradient.astype(layout.dtype))
