@@ -20,7 +20,10 @@ execute_process(
 
 include_directories(cpp)
 # Without contraction, a formula rounds alike at every width, and an fma is only where one is written.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow $<$<BOOL:${RLFAST_WERROR}>:-Werror>)
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
+# GCC would turn short loops over lanes into string instructions, which are slow to start.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${RLFAST_WERROR}>:-Werror>)
 
 set(flags_avx2 -mavx2 -mfma -mbmi -mbmi2)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)

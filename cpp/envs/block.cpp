@@ -30,7 +30,7 @@ void Block::reset(Mask which, std::span<const double> options) {
   truncated &= ~which;
 }
 
-void Block::step(Mask which, double weight) {
+RLFAST_KERNEL void Block::step(Mask which, double weight) {
   terminated = dynamics_->step(*this, which);
   Mask timed_out = 0;
   for_each_vector(size, [=, &timed_out, length = lengths, total = returns, reward = rewards,

@@ -33,7 +33,7 @@ struct CartPole {
   RLFAST_INLINE Outcome<V, 4> step(std::array<V, 4>& state, V action) const {
     constexpr double kLever = kPoleMass * kHalfLength / kTotalMass;
     const auto [position, speed, angle, spin] = state;
-    const auto [sin, cos] = sin_cos(angle);
+    const auto [sin, cos] = sin_cos_near_zero(angle);
     const V push = fma(kLever * spin * spin, sin, fma(action, 2 * kForce / kTotalMass, -kForce / kTotalMass));
     const V angular = fma(-cos, push, kGravity * sin) / fma(-kLever * cos, cos, kHalfLength * 4 / 3);
     const V linear = fma(-kLever * cos, angular, push);

@@ -33,7 +33,7 @@ struct Pendulum {
     const V angular = 1.5 * gravity * sin_cos(angle).sin + to_single(3.0 * torque);  // Gymnasium's torque is float32
     state[1] = clamp(spin + angular * kDt, -kMaxSpin, kMaxSpin);
     state[0] = angle + state[1] * kDt;
-    return {observe(state), -(tilt * tilt + 0.1 * spin * spin + 0.001 * torque * torque), decltype(V{} < V{})(false)};
+    return {observe(state), -(tilt * tilt + 0.1 * spin * spin + 0.001 * torque * torque), Condition<V>(false)};
   }
 };
 

@@ -16,7 +16,7 @@ template <class V, size_t ObsSize>
 struct Outcome {
   std::array<V, ObsSize> obs;
   V reward;
-  decltype(V{} < V{}) terminated;
+  Condition<V> terminated;
 };
 
 inline double keyword(const Keywords& keywords, const char* name, double fallback) {
@@ -35,7 +35,7 @@ class Physics final : public Dynamics {
  public:
   explicit Physics(const Keywords& keywords) : env_(keywords) {
     state_size = Env::kStateSize;
-    obs_size = std::tuple_size_v<decltype(Env::observe(State{}))>;
+    obs_size = std::tuple_size_v<decltype(Env::observe(State<double>{}))>;
     options.assign(Env::kOptions.begin(), Env::kOptions.end());
     cost = Env::kCost;
     if constexpr (requires { Env::kActions; }) {
@@ -57,25 +57,24 @@ class Physics final : public Dynamics {
     observe(lanes, which);
   }
 
-  Mask step(Lanes& lanes, Mask which) const override {
-    // Copies, since a vector store may alias anything that is reached through a pointer.
-    const Env env = env_;
-    const auto [state, obs, actions, rewards] = std::tuple(lanes.state, lanes.obs, lanes.actions[0], lanes.rewards);
+  RLFAST_KERNEL Mask step(Lanes& lanes, Mask which) const override {
     Mask terminated = 0;
-    for (size_t lane = 0, size = lanes.size; lane < size; lane += Doubles::size) {
-      const State before = load_state(state, lane);
-      State after = before;
+    // By value, since a vector store may alias anything that is reached through a pointer.
+    for_each_vector(lanes.size, [&terminated, which, env = env_, state = lanes.state, obs = lanes.obs,
+                                 actions = lanes.actions[0], rewards = lanes.rewards](size_t lane) {
+      State<Doubles> after = load_state(state, lane);
       const auto outcome = env.step(after, load(actions + lane));
       const auto active = vector_mask(which, lane);
-      for (size_t k = 0; k < after.size(); ++k) store(state[k] + lane, select(active, after[k], before[k]));
+      unrolled<Env::kStateSize>(
+          [&](size_t k) { store(state[k] + lane, select(active, after[k], load(state[k] + lane))); });
       store_obs(obs, lane, outcome.obs);
       store(rewards + lane, select(active, outcome.reward, Doubles(0.0)));
       terminated |= outcome.terminated.mask() << lane;
-    }
+    });
     return terminated & which;
   }
 
-  void observe(Lanes& lanes, Mask which) const override {
+  RLFAST_KERNEL void observe(Lanes& lanes, Mask which) const override {
     while (which) {
       const size_t lane = static_cast<size_t>(std::countr_zero(which)) / Doubles::size * Doubles::size;
       store_obs(lanes.obs, lane, Env::observe(load_state(lanes.state, lane)));
@@ -84,17 +83,18 @@ class Physics final : public Dynamics {
   }
 
  private:
-  using State = std::array<Doubles, Env::kStateSize>;
+  template <class V>
+  using State = std::array<V, Env::kStateSize>;
 
-  RLFAST_INLINE static State load_state(Matrix<double> rows, size_t lane) {
-    State state;
-    for (size_t k = 0; k < state.size(); ++k) state[k] = load(rows[k] + lane);
+  static State<Doubles> load_state(Matrix<double> rows, size_t lane) {
+    State<Doubles> state;
+    unrolled<Env::kStateSize>([&](size_t k) { state[k] = load(rows[k] + lane); });
     return state;
   }
 
   template <size_t N>
-  RLFAST_INLINE static void store_obs(Matrix<double> rows, size_t lane, const std::array<Doubles, N>& obs) {
-    for (size_t k = 0; k < N; ++k) store(rows[k] + lane, to_single(obs[k]));
+  static void store_obs(Matrix<double> rows, size_t lane, const std::array<Doubles, N>& obs) {
+    unrolled<N>([&](size_t k) { store(rows[k] + lane, to_single(obs[k])); });
   }
 
   Env env_;

@@ -48,7 +48,7 @@ class alignas(kCacheLine) Batch::Group final : public Recorder {
   }
 
   // Turns the rewards into returns, G_t = r + γ G_{t+1}, and adds up each step's.
-  void finish(double gamma) {
+  RLFAST_KERNEL void finish(double gamma) {
     keep(2 * used_);
     return_sums.resize(widths_.size());
     alignas(kCacheLine) double later[kMaxLanes] = {};  // G_{t+1}, by lane

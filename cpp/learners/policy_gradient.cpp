@@ -15,7 +15,7 @@ PolicyGradient::PolicyGradient(Task task, std::shared_ptr<const Function> policy
       scratches_(threads),
       batch(std::move(task), policy_, settings.episodes, settings.gamma, threads) {}
 
-void PolicyGradient::add_slice(const Batch::Slice& slice, Scratch& scratch, Gradients& gradients) const {
+RLFAST_KERNEL void PolicyGradient::add_slice(const Batch::Slice& slice, Scratch& scratch, Gradients& gradients) const {
   const Batch::Page& page = *slice.page;
   const Situation situation{slice.size, page.obs.from_lane(slice.begin)};
   const double* returns = page.returns + slice.begin;

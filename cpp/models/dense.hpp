@@ -29,21 +29,14 @@ RLFAST_INLINE void for_each_tile(size_t begin, size_t end, F&& f) {
   if constexpr (Largest > 1) for_each_tile<std::bit_floor(Largest - 1)>(begin, end, f);
 }
 
-// Calls f(0), ..., f(N - 1), with no loop left, so that arrays indexed by the argument can live in registers.
-template <size_t N, class F>
-RLFAST_INLINE void unrolled(F&& f) {
-#pragma GCC unroll 16
-  for (size_t i = 0; i < N; ++i) f(i);
-}
-
-inline constexpr size_t kTileVectors = kRegisters / 8, kTileSums = kRegisters / 2;
+inline constexpr size_t kTileSums = kRegisters / 2;
 
 // out[r] = finish(start(r) + Σ_k w(r, k) x[k], the old out[r]), for r < rows and k < depth.
 template <class T, class Start, class Finish>
-void multiply(Strided<const T> w, size_t rows, size_t depth, Matrix<const T> x, size_t lanes, Matrix<T> out,
-              Start start, Finish finish) {
+RLFAST_KERNEL void multiply(Strided<const T> w, size_t rows, size_t depth, Matrix<const T> x, size_t lanes,
+                            Matrix<T> out, Start start, Finish finish) {
   using V = Simd<T>;
-  for_each_tile<kTileVectors>(0, ceil_div(lanes, V::size), [=]<size_t C>(size_t vector, Size<C>) {
+  const auto columns = [=]<size_t C>(size_t vector, Size<C>) {
     const size_t lane = vector * V::size;
     for_each_tile<std::min<size_t>(8, kTileSums / C)>(0, rows, [=]<size_t R>(size_t row, Size<R>) {
       if (depth >= 256) checkpoint(static_cast<double>(depth));
@@ -59,23 +52,28 @@ void multiply(Strided<const T> w, size_t rows, size_t depth, Matrix<const T> x, 
         store(to, finish(sum[i], load(to)));
       });
     });
-  });
+  };
+  // A layer with few rows keeps the registers busy with more lanes.
+  const size_t vectors = ceil_div(lanes, V::size), wide = rows < 4 ? vectors / 4 * 4 : 0;
+  for (size_t vector = 0; vector < wide; vector += 4) columns(vector, Size<4>{});
+  for_each_tile<kTileSums / 4>(wide, vectors, columns);
 }
 
-// g(r, k) += Σ_lanes d[r] x[k], for r < rows and k < columns. The padding of d is zero.
-template <class T>
-void add_outer(Matrix<const T> d, size_t rows, Matrix<const T> x, size_t columns, size_t lanes, Strided<T> g) {
+// g(r, k) += Σ_lanes d[r] input(k, lane), for r < rows and k < columns.
+template <class T, class Input>
+RLFAST_KERNEL void add_products(Matrix<const T> d, size_t rows, Input input, size_t columns, size_t lanes,
+                                Strided<T> g) {
   using V = Simd<T>;
-  for_each_tile<kTileSums / 4>(0, rows, [=]<size_t R>(size_t row, Size<R>) {
-    if (columns >= 256) checkpoint(static_cast<double>(columns * lanes / 16));
-    for_each_tile<4>(0, columns, [=]<size_t K>(size_t column, Size<K>) {
+  for_each_tile<4>(0, columns, [=]<size_t K>(size_t column, Size<K>) {
+    if (rows >= 256) checkpoint(static_cast<double>(rows * lanes / 16));
+    for_each_tile<std::min<size_t>(8, kTileSums / K)>(0, rows, [=]<size_t R>(size_t row, Size<R>) {
       constexpr size_t kGroups = ceil_div(R * K, V::size);
       V sum[kGroups * V::size];
       unrolled<kGroups * V::size>([&](size_t i) { sum[i] = T(0); });
       for (size_t lane = 0; lane < lanes; lane += V::size) {
-        V input[K];
-        unrolled<K>([&](size_t k) { input[k] = load(x[column + k] + lane); });
-        unrolled<R * K>([&](size_t i) { sum[i] = fma(load(d[row + i / K] + lane), input[i % K], sum[i]); });
+        V x[K];
+        unrolled<K>([&](size_t k) { x[k] = input(column + k, lane); });
+        unrolled<R * K>([&](size_t i) { sum[i] = fma(load(d[row + i / K] + lane), x[i % K], sum[i]); });
       }
       T total[kGroups * V::size];
       unrolled<kGroups>([&](size_t i) { store(total + i * V::size, xsimd::haddp(sum + i * V::size)); });
@@ -84,14 +82,16 @@ void add_outer(Matrix<const T> d, size_t rows, Matrix<const T> x, size_t columns
   });
 }
 
-// g[r * stride] += Σ_lanes d[r]: the gradient of a bias.
+// The gradient of the weights, for the errors d, which are zero in their padding, and the inputs x.
+template <class T>
+void add_outer(Matrix<const T> d, size_t rows, Matrix<const T> x, size_t columns, size_t lanes, Strided<T> g) {
+  add_products(d, rows, [x](size_t k, size_t lane) { return load(x[k] + lane); }, columns, lanes, g);
+}
+
+// The gradient of the biases.
 template <class T>
 void add_row_sums(Matrix<const T> d, size_t rows, size_t lanes, T* g, size_t stride) {
-  for (size_t row = 0; row < rows; ++row) {
-    Simd<T> sum(0);
-    for_each_vector<T>(lanes, [&](size_t lane) { sum += load(d[row] + lane); });
-    g[row * stride] += xsimd::reduce_add(sum);
-  }
+  add_products(d, rows, [](size_t, size_t) { return Simd<T>(1); }, 1, lanes, Strided<T>{g, stride, 0});
 }
 
 }  // namespace rlfast

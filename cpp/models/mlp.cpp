@@ -23,10 +23,12 @@ struct Tanh {
 };
 
 template <class From, class To, class F = std::identity>
-void convert_rows(Matrix<From> from, size_t rows, size_t lanes, Matrix<To> to, F f = {}) {
+RLFAST_KERNEL void convert_rows(Matrix<From> from, size_t rows, size_t lanes, Matrix<To> to, F f = {}) {
   for (size_t row = 0; row < rows; ++row) {
-    for_each_vector<float>(lanes, [&](size_t lane) {
-      for (size_t i = 0; i < Floats::size; ++i) to[row][lane + i] = static_cast<To>(f(from[row][lane + i]));
+    for_each_vector<float>(lanes, [=](size_t lane) {
+      To converted[Floats::size];
+      for (size_t i = 0; i < Floats::size; ++i) converted[i] = static_cast<To>(from[row][lane + i]);
+      for_each_vector<To>(Floats::size, [&](size_t i) { store(to[row] + lane + i, f(load(converted + i))); });
     });
   }
 }
@@ -76,7 +78,7 @@ class Mlp final : public Model {
     float* g = std::get<Buffer<float>>(gradient).data();
     const Matrix<float> a = tape.activations;
     convert_rows(tape.outputs, num_outputs, lanes, a.from_row(layers_.back().out),
-                 [](double d) { return flush(d, 1e-25); });
+                 [](Floats d) { return flush(d, 1e-25f); });
     for (size_t l = layers_.size(); l--;) {
       const Layer& layer = layers_[l];
       const Matrix<float> error = a.from_row(layer.out), input = a.from_row(layer.in);

@@ -10,67 +10,103 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-using Condition = Doubles::batch_bool_type;
+struct alignas(kCacheLine) Row : std::array<double, kMaxLanes> {
+  Doubles at(size_t lane) const { return load(data() + lane); }
+};
 
-RLFAST_INLINE Doubles indicator(Condition condition) { return select(condition, Doubles(1.0), Doubles(0.0)); }
+Doubles indicator(Condition<Doubles> condition) { return select(condition, Doubles(1.0), Doubles(0.0)); }
 
-// One vector of lanes, with a number for each action. The rules turn a model's outputs, in place, into masses
-// proportional to the probabilities, and return the masses' sum in the order of the actions.
+// Up to 64 lanes, with a number for each action. The rules turn a model's outputs, in place, into masses proportional
+// to the probabilities. They work a row at a time: a short loop's turns overlap, and a long one's wait for each other.
 struct Choices {
   Matrix<double> numbers;
   Matrix<const double> allowed;
-  size_t count;
+  size_t count, lanes;
 
-  Doubles operator[](size_t a) const { return load(numbers[a]); }
-  Condition is_allowed(size_t a) const { return allowed ? load(allowed[a]) != 0.0 : Condition(true); }
-  Doubles score(size_t a) const {
-    return allowed ? select(is_allowed(a), (*this)[a], Doubles(-kInfinity)) : (*this)[a];
-  }
+  Doubles at(size_t a, size_t lane) const { return load(numbers[a] + lane); }
+  Doubles is_allowed(size_t a, size_t lane) const { return allowed ? load(allowed[a] + lane) : Doubles(1.0); }
 
-  Doubles best() const {
-    Doubles best = score(0);
-    for (size_t a = 1; a < count; ++a) best = max(best, score(a));
-    return best;
-  }
-
+  // row[lane] = f(lane)
   template <class F>
-  RLFAST_INLINE Doubles assign(F mass) const {
-    Doubles total(0.0);
-    for (size_t a = 0; a < count; ++a) {
-      const Doubles m = mass(a);
-      store(numbers[a], m);
-      total += m;
+  void fill(double* row, F f) const {
+    for_each_vector(lanes, [=](size_t lane) { store(row + lane, f(lane)); });
+  }
+
+  // x = start(lane), and then x = f(x, a, lane) for each action from `first` on.
+  template <class Start, class F>
+  Row fold(size_t first, Start start, F f) const {
+    Row x;
+    fill(x.data(), start);
+    for (size_t a = first; a < count; ++a) fill(x.data(), [&](size_t lane) { return f(x.at(lane), a, lane); });
+    return x;
+  }
+
+  // Σ_a f(a, lane)
+  template <class F>
+  Row sum(F f) const {
+    return fold(
+        1, [&](size_t lane) { return f(0, lane); }, [&](Doubles x, size_t a, size_t lane) { return x + f(a, lane); });
+  }
+
+  Row total() const {
+    return sum([this](size_t a, size_t lane) { return at(a, lane); });
+  }
+
+  // Actions that are not allowed get -∞ on the way.
+  Row best() const {
+    for (size_t a = 0; allowed && a < count; ++a) {
+      fill(numbers[a],
+           [&](size_t lane) { return select(is_allowed(a, lane) > 0.0, at(a, lane), Doubles(-kInfinity)); });
     }
-    return total;
+    return fold(
+        1, [this](size_t lane) { return at(0, lane); },
+        [this](Doubles x, size_t a, size_t lane) { return max(x, at(a, lane)); });
   }
 
-  RLFAST_INLINE Doubles softmax() const {
-    return assign([this, top = best()](size_t a) { return exp_nonpositive(score(a) - top); });
+  // The best action's mass is 1, so its turn at the exponential goes to action 0.
+  void softmax() const {
+    const Row top = best();
+    const Row first = fold(
+        1, [](size_t) { return Doubles(1.0); },
+        [&](Doubles mass, size_t a, size_t lane) {
+          const auto is_best = at(a, lane) == top.at(lane);
+          const Doubles power = exp_nonpositive(select(is_best, at(0, lane), at(a, lane)) - top.at(lane));
+          store(numbers[a] + lane, select(is_best, Doubles(1.0), power));
+          return select(is_best, power, mass);
+        });
+    fill(numbers[0], [&](size_t lane) { return first.at(lane); });
   }
 
-  Doubles greedy(double epsilon, bool share_ties) const {
-    const Doubles top = best();
-    Doubles ties(0.0), options(0.0), found(0.0);
-    for (size_t a = 0; a < count; ++a) ties += indicator(score(a) == top), options += indicator(is_allowed(a));
-    const Doubles exploit = share_ties ? (1 - epsilon) / ties : Doubles(1.0), explore = epsilon / options;
-    return assign([&](size_t a) {
-      const Doubles wins = indicator(score(a) == top && found == 0.0);
-      if (!share_ties) found += wins;
-      return wins * exploit + indicator(is_allowed(a)) * explore + 0.0 * (*this)[a];  // NaN if the output overflowed
-    });
+  void greedy(double epsilon, bool share_ties) const {
+    const Row top = best();
+    const Row winners = fold(
+        0, [](size_t) { return Doubles(0.0); },
+        [&](Doubles found, size_t a, size_t lane) {
+          const Doubles lead = at(a, lane) - top.at(lane);  // NaN if an output overflowed
+          const Doubles wins = select(lead < 0.0, Doubles(0.0), lead + (share_ties ? Doubles(1.0) : 1.0 - found));
+          store(numbers[a] + lane, wins);
+          return found + wins;
+        });
+    if (epsilon == 0) return;
+    const Row options = sum([this](size_t a, size_t lane) { return is_allowed(a, lane); });
+    for (size_t a = 0; a < count; ++a) {
+      fill(numbers[a], [&](size_t lane) {
+        return (1 - epsilon) * options.at(lane) * at(a, lane) + epsilon * winners.at(lane) * is_allowed(a, lane);
+      });
+    }
   }
 
-  // The first action whose running mass exceeds the threshold.
-  RLFAST_INLINE Doubles pick(Doubles threshold) const {
-    Doubles action(0.0), running(0.0);
-    for (size_t a = 0; a + 1 < count; ++a) action += indicator((running += (*this)[a]) <= threshold);
-    return action;
-  }
-
-  Doubles mass_of(Doubles action) const {
-    Doubles mass(0.0);
-    for (size_t a = 0; a < count; ++a) mass = select(action == static_cast<double>(a), (*this)[a], mass);
-    return mass;
+  // The last action whose running mass starts at or below the threshold. One with no mass is never last.
+  Row pick(const double* uniforms, const Row& total) const {
+    Row running;
+    fill(running.data(), [this](size_t lane) { return at(0, lane); });
+    return fold(
+        1, [](size_t) { return Doubles(0.0); },
+        [&](Doubles action, size_t a, size_t lane) {
+          const Doubles before = running.at(lane);
+          store(running.data() + lane, before + at(a, lane));
+          return action + indicator(load(uniforms + lane) * total.at(lane) >= before);
+        });
   }
 };
 
@@ -81,8 +117,8 @@ class UniformDiscrete final : public Policy {
 
   Tape tape(size_t) const override { return {}; }
 
-  void act(const Situation& situation, ActionStreams& streams, Tape&, Matrix<double> actions,
-           double* log_probs) const override {
+  RLFAST_KERNEL void act(const Situation& situation, ActionStreams& streams, Tape&, Matrix<double> actions,
+                         double* log_probs) const override {
     streams.uniform(situation.lanes, actions[0]);
     for_each_vector(situation.lanes, [&](size_t lane) {
       store(actions[0] + lane, xsimd::floor(load(actions[0] + lane) * count_));
@@ -102,8 +138,8 @@ class UniformBox final : public Policy {
 
   Tape tape(size_t) const override { return {}; }
 
-  void act(const Situation& situation, ActionStreams& streams, Tape&, Matrix<double> actions,
-           double* log_probs) const override {
+  RLFAST_KERNEL void act(const Situation& situation, ActionStreams& streams, Tape&, Matrix<double> actions,
+                         double* log_probs) const override {
     for (size_t k = 0; k < low_.size(); ++k) {
       streams.uniform(situation.lanes, actions[k]);
       for_each_vector(situation.lanes, [&](size_t lane) {
@@ -133,60 +169,71 @@ ModelPolicy::ModelPolicy(std::shared_ptr<const Function> function_, Rule rule, d
   cost = function->model->cost + 0.4 * static_cast<double>(function->model->num_outputs);
 }
 
-// Runs the model, then calls f(lane, masses, their sum) for each vector of lanes.
+// Runs the model, then calls f(first lane, masses, their sum) for up to 64 lanes at a time.
 template <class F>
 void ModelPolicy::for_each_distribution(const Situation& situation, Tape& tape, F f) const {
   function->forward(situation.obs, situation.lanes, tape);
-  Mask overflowed = 0;
-  const auto apply = [&, all = Choices{tape.outputs, situation.allowed, function->model->num_outputs},
-                      lanes = situation.lanes](auto rule) {
-    for (size_t lane = 0; lane < lanes; lane += Doubles::size) {
-      const Choices choices{all.numbers.from_lane(lane), all.allowed ? all.allowed.from_lane(lane) : all.allowed,
-                            all.count};
-      const Doubles total = rule(choices);
-      if (const Mask bad = isnan(total).mask()) overflowed |= bad & first_lanes(std::min(lanes - lane, kMaxLanes));
-      f(lane, choices, total);
+  for (size_t first = 0; first < situation.lanes; first += kMaxLanes) {
+    const Choices choices{tape.outputs.from_lane(first),
+                          situation.allowed ? situation.allowed.from_lane(first) : situation.allowed,
+                          function->model->num_outputs, std::min(kMaxLanes, situation.lanes - first)};
+    rule_ == Rule::kSoftmax ? choices.softmax() : choices.greedy(epsilon_, rule_ == Rule::kGreedy);
+    const Row total = choices.total();
+    Mask sound = 0;
+    for_each_vector(choices.lanes, [&](size_t lane) { sound |= (total.at(lane) > 0.0).mask() << lane; });
+    if (~sound & first_lanes(choices.lanes)) {
+      fail<Diverged>("the model's outputs overflow: its weights are too large; lower the learning rate");
     }
-  };
-  if (rule_ == Rule::kSoftmax) {
-    apply([](const Choices& choices) { return choices.softmax(); });
-  } else {
-    apply([this](const Choices& choices) { return choices.greedy(epsilon_, rule_ == Rule::kGreedy); });
+    f(first, choices, total);
   }
-  if (overflowed) fail<Diverged>("the model's outputs overflow: its weights are too large; lower the learning rate");
 }
 
-void ModelPolicy::act(const Situation& situation, ActionStreams& streams, Tape& tape, Matrix<double> actions,
-                      double* log_probs) const {
+RLFAST_KERNEL void ModelPolicy::act(const Situation& situation, ActionStreams& streams, Tape& tape,
+                                    Matrix<double> actions, double* log_probs) const {
   double* drawn = actions[0];
   streams.uniform(situation.lanes, drawn);
-  for_each_distribution(situation, tape, [=](size_t lane, const Choices& masses, Doubles total) {
-    const Doubles action = masses.pick(load(drawn + lane) * total);
-    store(drawn + lane, action);
-    if (log_probs) store(log_probs + lane, masses.mass_of(action) / total);
+  for_each_distribution(situation, tape, [=](size_t, const Choices& masses, const Row& total) {
+    const Row action = masses.pick(drawn, total);
+    masses.fill(drawn, [&](size_t lane) { return action.at(lane); });
+    if (!log_probs) return;
+    const Row mass = masses.sum([&](size_t a, size_t lane) {
+      return indicator(action.at(lane) == static_cast<double>(a)) * masses.at(a, lane);
+    });
+    masses.fill(log_probs, [&](size_t lane) { return xsimd::log(mass.at(lane) / total.at(lane)); });
   });
-  if (!log_probs) return;
-  for_each_vector(situation.lanes, [=](size_t lane) { store(log_probs + lane, xsimd::log(load(log_probs + lane))); });
 }
 
-void ModelPolicy::probabilities(const Situation& situation, Tape& tape) const {
-  for_each_distribution(situation, tape, [](size_t, const Choices& masses, Doubles total) {
-    masses.assign([&](size_t a) { return masses[a] / total; });
+RLFAST_KERNEL void ModelPolicy::probabilities(const Situation& situation, Tape& tape) const {
+  for_each_distribution(situation, tape, [](size_t, const Choices& masses, const Row& total) {
+    for (size_t a = 0; a < masses.count; ++a) {
+      masses.fill(masses.numbers[a], [&](size_t lane) { return masses.at(a, lane) / total.at(lane); });
+    }
   });
 }
 
 // ∂ ln π(action) / ∂ output_a = [a = action] - π_a, and ∂ H / ∂ output_a = -π_a (ln π_a + H).
-void ModelPolicy::add_gradient(const Situation& situation, const double* actions, const double* advantages,
-                               const double* bonuses, Tape& tape, Weights& gradient) const {
+RLFAST_KERNEL void ModelPolicy::add_gradient(const Situation& situation, const double* actions,
+                                             const double* advantages, const double* bonuses, Tape& tape,
+                                             Weights& gradient) const {
   const Situation whole{padded(situation.lanes), situation.obs, situation.allowed};
-  for_each_distribution(whole, tape, [=](size_t lane, const Choices& masses, Doubles total) {
-    const Doubles action = load(actions + lane), advantage = load(advantages + lane), scale = 1.0 / total;
-    const auto surprise = [](Doubles p) { return -p * xsimd::log(max(p, Doubles(1e-300))); };
-    Doubles entropy(0.0);
-    for (size_t a = 0; bonuses && a < masses.count; ++a) entropy += surprise(masses[a] * scale);
-    masses.assign([&](size_t a) {
-      const Doubles p = masses[a] * scale, d = advantage * (indicator(action == static_cast<double>(a)) - p);
-      return bonuses ? fma(load(bonuses + lane), surprise(p) - p * entropy, d) : d;
+  for_each_distribution(whole, tape, [=](size_t first, const Choices& masses, const Row& total) {
+    Row scale;
+    masses.fill(scale.data(), [&](size_t lane) { return 1.0 / total.at(lane); });
+    const auto p = [&](size_t a, size_t lane) { return masses.at(a, lane) * scale.at(lane); };
+    const auto score = [&](size_t a, size_t lane) {
+      const auto taken = load(actions + first + lane) == static_cast<double>(a);
+      return load(advantages + first + lane) * (indicator(taken) - p(a, lane));
+    };
+    const auto assign = [&](auto d) {
+      for (size_t a = 0; a < masses.count; ++a) masses.fill(masses.numbers[a], [&](size_t lane) { return d(a, lane); });
+    };
+    if (!bonuses) return assign(score);
+    const auto surprise = [&](size_t a, size_t lane) {
+      return -p(a, lane) * xsimd::log(max(p(a, lane), Doubles(1e-300)));
+    };
+    const Row entropy = masses.sum(surprise);
+    assign([&](size_t a, size_t lane) {
+      return fma(load(bonuses + first + lane), surprise(a, lane) - p(a, lane) * entropy.at(lane), score(a, lane));
     });
   });
   function->backward(situation.obs, situation.lanes, tape, gradient);

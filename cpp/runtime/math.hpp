@@ -32,7 +32,7 @@ RLFAST_INLINE V polynomial(V x, const T* c) {
   } else {
     constexpr size_t kLow = std::bit_floor(Count - 1);
     V power = x;
-    for (size_t k = 1; k < kLow; k *= 2) power *= power;
+    for (size_t k = 1; k < kLow; k *= 2) power = power * power;
     return fma(polynomial<Count - kLow>(x, c + kLow), power, polynomial<kLow>(x, c));
   }
 }
@@ -54,18 +54,34 @@ struct SinCos {
   V sin, cos;
 };
 
+template <size_t Terms, class V>
+RLFAST_INLINE SinCos<V> sin_cos_series(V x) {
+  static constexpr auto kSin = taylor<Terms>(3, 2, -1), kCos = taylor<Terms>(2, 2, -1);
+  const V square = x * x;
+  return {fma(-x * square, polynomial<Terms>(square, kSin.data()), x),
+          fma(-square, polynomial<Terms>(square, kCos.data()), 1.0)};
+}
+
 // Within 4e-16 for |x| < 1e10. With x = nπ + r, both are (-1)^n times their value at r.
 template <class V>
 RLFAST_INLINE SinCos<V> sin_cos(V x) {
-  static constexpr auto kSin = taylor<10>(3, 2, -1), kCos = taylor<10>(2, 2, -1);
   // Parts of π short enough that their products with n are exact.
   constexpr double kPiHigh = 0x1.921fbp+1, kPiMiddle = 0x1.5110bp-21, kPiLow = 0x1.18469898cc517p-43;
   const V rounded = fma(x, 1 / kPi, kRounder), n = rounded - kRounder;
-  const V r = fma(n, -kPiLow, fma(n, -kPiMiddle, fma(n, -kPiHigh, x))), r2 = r * r;
-  const V sin = fma(-r * r2, polynomial<10>(r2, kSin.data()), r);
-  const V cos = fma(-r2, polynomial<10>(r2, kCos.data()), 1.0);
+  const auto [sin, cos] = sin_cos_series<10>(fma(n, -kPiLow, fma(n, -kPiMiddle, fma(n, -kPiHigh, x))));
   const auto sign = to_bits(rounded) << 63;
   return {from_bits(to_bits(sin) ^ sign), from_bits(to_bits(cos) ^ sign)};
+}
+
+// As accurate, and faster, where |x| is seldom above 1/4.
+template <class V>
+RLFAST_INLINE SinCos<V> sin_cos_near_zero(V x) {
+  const auto near = sin_cos_series<5>(x);
+  const auto is_far = abs(x) > 0.25;
+  if (!any(is_far)) [[likely]]
+    return near;
+  const auto far = sin_cos(x);
+  return {select(is_far, far.sin, near.sin), select(is_far, far.cos, near.cos)};
 }
 
 // The same angle in [-π, π].

@@ -5,32 +5,17 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <new>
-#include <vector>
+
+#include "runtime/memory.hpp"
 
 namespace rlfast {
 
 using std::int64_t, std::size_t, std::uint32_t, std::uint64_t;
 
-inline constexpr size_t kCacheLine = 64;
 inline constexpr size_t kWidestVector = 16;  // floats in AVX-512
 
 constexpr size_t ceil_div(size_t n, size_t d) { return (n + d - 1) / d; }
 constexpr size_t padded(size_t lanes) { return ceil_div(lanes, kWidestVector) * kWidestVector; }
-
-template <class T>
-struct CacheAligned {
-  using value_type = T;
-  CacheAligned() = default;
-  template <class U>
-  CacheAligned(const CacheAligned<U>&) {}
-  T* allocate(size_t n) { return static_cast<T*>(::operator new(n * sizeof(T), std::align_val_t{kCacheLine})); }
-  void deallocate(T* p, size_t) { ::operator delete(p, std::align_val_t{kCacheLine}); }
-  bool operator==(const CacheAligned&) const = default;
-};
-
-template <class T>
-using Buffer = std::vector<T, CacheAligned<T>>;
 
 // A view: m[row][lane].
 template <class T>

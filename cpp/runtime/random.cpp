@@ -52,7 +52,7 @@ Seed numpy_seed(std::span<const uint32_t> entropy, uint64_t offset) {
   return seed;
 }
 
-void ActionStreams::uniform(size_t lanes, double* out) {
+RLFAST_KERNEL void ActionStreams::uniform(size_t lanes, double* out) {
   for_each_vector(lanes, [&](size_t lane) {
     auto first = load(&a[lane]), second = load(&b[lane]);
     store(out + lane, from_bits(xoroshiro(first, second) >> 12 | to_bits(1.0)) - 1.0);  // 52 bits make [1, 2)

@@ -17,6 +17,8 @@
 
 // For small functions whose arguments must stay in registers.
 #define RLFAST_INLINE [[gnu::always_inline]] inline
+// For hot loops written with lambdas, which would otherwise be called once per vector.
+#define RLFAST_KERNEL [[gnu::flatten]]
 
 namespace rlfast {
 
@@ -32,7 +34,7 @@ inline constexpr size_t kRegisters = 16;
 #endif
 
 // Formulas are written once, for a V that is a number or a vector, on these functions.
-using xsimd::abs, xsimd::max, xsimd::min, xsimd::select;
+using xsimd::abs, xsimd::any, xsimd::max, xsimd::min, xsimd::select;
 
 template <class V>
 RLFAST_INLINE V fma(V a, std::type_identity_t<V> b, std::type_identity_t<V> c) {
@@ -62,14 +64,24 @@ RLFAST_INLINE void store(T* to, Simd<T> x) {
 // Calls f(lane) at the start of each vector that covers the first `lanes` lanes.
 template <class T = double, class F>
 RLFAST_INLINE void for_each_vector(size_t lanes, F&& f) {
+#pragma GCC unroll 2
   for (size_t lane = 0; lane < lanes; lane += Simd<T>::size) f(lane);
 }
 
-// The bits of `mask` for the vector that starts at `lane`.
-RLFAST_INLINE Mask vector_bits(Mask mask, size_t lane) { return (mask >> lane) & first_lanes(Doubles::size); }
+// Calls f(0), ..., f(N - 1), with no loop left, so that arrays indexed by the argument can live in registers.
+template <size_t N, class F>
+RLFAST_INLINE void unrolled(F&& f) {
+#pragma GCC unroll 16
+  for (size_t i = 0; i < N; ++i) f(i);
+}
 
-RLFAST_INLINE auto vector_mask(Mask mask, size_t lane) {
-  return Doubles::batch_bool_type::from_mask(vector_bits(mask, lane));
+// The result of comparing two V.
+template <class V>
+using Condition = decltype(V{} < V{});
+
+// The bits of `mask` for the vector that starts at `lane`.
+RLFAST_INLINE Condition<Doubles> vector_mask(Mask mask, size_t lane) {
+  return Condition<Doubles>::from_mask((mask >> lane) & first_lanes(Doubles::size));
 }
 
 // Copies whole vectors, so it may write a little past `lanes`.

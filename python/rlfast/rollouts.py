@@ -40,7 +40,7 @@ def rollout(
     if out is None:
         size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in fields.values())
         core.require_memory(size, f"steps_per_env={steps_per_env}")
-        arrays = {name: np.empty(shape, dtype) for name, (shape, dtype) in fields.items()}
+        arrays = {name: core.empty(shape, dtype) for name, (shape, dtype) in fields.items()}
         out = Transitions.__new__(Transitions)  # there is nothing to check yet
     else:
         arrays = _reusable(out, fields)
