@@ -66,14 +66,13 @@ struct Choices {
   // The best action's mass is 1, so its turn at the exponential goes to action 0.
   void softmax() const {
     const Row top = best();
-    const Row first = fold(
-        1, [](size_t) { return Doubles(1.0); },
-        [&](Doubles mass, size_t a, size_t lane) {
-          const auto is_best = at(a, lane) == top.at(lane);
-          const Doubles power = exp_nonpositive(select(is_best, at(0, lane), at(a, lane)) - top.at(lane));
-          store(numbers[a] + lane, select(is_best, Doubles(1.0), power));
-          return select(is_best, power, mass);
-        });
+    const auto one = [&](size_t lane) { return fma(top.at(lane), 0.0, 1.0); };  // NaN if an output overflowed
+    const Row first = fold(1, one, [&](Doubles mass, size_t a, size_t lane) {
+      const auto is_best = at(a, lane) == top.at(lane);
+      const Doubles power = exp_nonpositive(select(is_best, at(0, lane), at(a, lane)) - top.at(lane));
+      store(numbers[a] + lane, select(is_best, one(lane), power));
+      return select(is_best, power, mass);
+    });
     fill(numbers[0], [&](size_t lane) { return first.at(lane); });
   }
 

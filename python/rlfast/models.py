@@ -31,6 +31,10 @@ class Model(Settings, ABC):
     def _initial(self, layout: Layout, key: int) -> Array:
         return np.zeros(layout.size, layout.dtype)
 
+    def _adam_rate(self) -> float:
+        """A step for each weight that changes the outputs by a fair amount."""
+        return 0.1
+
     def _require_complete(self) -> None:
         """Raise if weights from elsewhere would leave the function in doubt."""
 
@@ -100,6 +104,9 @@ class MLP(Model):
             rng.standard_normal(dtype=np.float32, out=matrix)
             matrix *= (variance / matrix.shape[1]) ** 0.5
         return flat
+
+    def _adam_rate(self) -> float:
+        return 0.32 / max((32, *self.hidden))
 
     def _require_complete(self) -> None:
         if isinstance(self.activation, _LeftOut):

@@ -1,6 +1,7 @@
 """Plots. They need Matplotlib, which the `plot` extra installs. Each takes `ax=` and returns the axes."""
 
-from typing import TYPE_CHECKING
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +13,14 @@ if TYPE_CHECKING:
 _MOST_POINTS = 200
 
 
-def _axes(ax: "Axes | None") -> "Axes":
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
+def _matplotlib(module: str) -> Any:
+    if not importlib.util.find_spec("matplotlib"):
+        raise ImportError("plots need Matplotlib: install it, or rlfast's `plot` extra")
+    return importlib.import_module(f"matplotlib.{module}")
 
-    return pyplot.subplots(layout="constrained")[1]
+
+def _axes(ax: "Axes | None") -> "Axes":
+    return ax or _matplotlib("pyplot").subplots(layout="constrained")[1]
 
 
 def learning_curves(agent: Agent, *, ax: "Axes | None" = None) -> "Axes":

@@ -34,6 +34,8 @@ def rollout(
         env = env()
     if not isinstance(env, VectorEnv):
         env = make(env)
+    if env.closed:
+        raise RuntimeError("the environment is closed")
     native = native_policy(policy, env._task)
     key = None if seed is None else _seeds.key(seed, "rollout")
     fields = _fields(env, check.count("steps_per_env", steps_per_env, 0))
@@ -44,7 +46,7 @@ def rollout(
         out = Transitions.__new__(Transitions)  # there is nothing to check yet
     else:
         arrays = _reusable(out, fields)
-    episode_returns = core.rollout(env._core, native, key, *arrays.values())  # type: ignore[call-arg]
+    episode_returns = core.rollout(env._core, native, key, *arrays.values())
     vars(out).update(arrays, episode_returns=episode_returns)
     return out
 

@@ -20,6 +20,11 @@ def check_rate(name: str, value: object) -> float | Decay:
     return check_schedule(name, value, lambda name, rate: check.number(name, rate, 0))
 
 
+def rounded(default: float) -> float:
+    """A computed default, to two digits."""
+    return float(f"{default:.2g}")
+
+
 @dataclass(frozen=True)
 class Algorithm(Settings, ABC):
     """What all algorithms share. A setting left at None is chosen by the agent, and shown in `agent.algorithm`."""

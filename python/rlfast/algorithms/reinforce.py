@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from rlfast import _checks as check
 from rlfast import _seeds
 from rlfast._native import core
-from rlfast.algorithms import Algorithm, check_rate
+from rlfast.algorithms import Algorithm, check_rate, rounded
 from rlfast.envs.task import Task
 from rlfast.models import MLP, BoundModel, Model, check_model
 from rlfast.policies import Policy, SoftmaxPolicy
@@ -31,7 +31,7 @@ class Reinforce(Algorithm):
     weighting: str = "uniform"
     """c_t: 1 for "uniform", γ^t for "discounted", one over the episode's length for "episode_mean"."""
     baseline: str | Model | None = "auto"
-    """b_t: None, "mean" (of the other episodes at the same t), or a model of state values. "auto" is "mean" if N > 1."""
+    """b_t: None, "mean" (of the other episodes at the same t), or a model of values. "auto" is "mean" if N > 1."""
     baseline_learning_rate: float | Decay | None = None
     """The step size of a baseline that is a model."""
     entropy: float = 0.0
@@ -75,7 +75,7 @@ class Reinforce(Algorithm):
         baseline = self.baseline if self.baseline != "auto" else "mean" if batch_episodes > 1 else None
         rate, baseline_rate = self.learning_rate, self.baseline_learning_rate
         if rate is None:
-            rate = _policy_rate(model, optimizer)
+            rate = _policy_rate(model, optimizer, batch_episodes, baseline is not None)
         if baseline_rate is None and isinstance(baseline, Model):
             baseline_rate = _baseline_rate(baseline, optimizer)
         return dataclasses.replace(
@@ -104,9 +104,14 @@ class Reinforce(Algorithm):
         return SoftmaxPolicy._assemble(task.spaces, task, self.model, function.weights)
 
 
-def _policy_rate(model: Model, optimizer: str) -> float:
-    return 0.01
+def _policy_rate(model: Model, optimizer: str, episodes: int, has_baseline: bool) -> float:
+    """A noisier estimate takes smaller steps. Adam's do not grow with the gradient, so they need less care."""
+    share = min(episodes / 32, 1)
+    if optimizer == "adam":
+        return rounded(model._adam_rate() * share**0.5)
+    return rounded((0.003 if isinstance(model, MLP) else 0.01) * share * (1 if has_baseline else 0.1))
 
 
 def _baseline_rate(model: Model, optimizer: str) -> float:
-    return 0.01
+    """The baseline must keep up with the policy, and travel as far as the returns are large."""
+    return rounded(10 * model._adam_rate()) if optimizer == "adam" else 0.001

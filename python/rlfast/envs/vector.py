@@ -18,7 +18,7 @@ from rlfast.envs.instances import Instances
 from rlfast.envs.task import Task
 
 
-class VectorEnv(Instances, gymnasium.vector.VectorEnv):  # type: ignore[type-arg]
+class VectorEnv(Instances, gymnasium.vector.VectorEnv):
     """The result of `rlfast.make`. It follows Gymnasium's `SyncVectorEnv` seed for seed."""
 
     def __init__(
@@ -72,7 +72,7 @@ class VectorEnv(Instances, gymnasium.vector.VectorEnv):  # type: ignore[type-arg
 
         Instance i is seeded with `seed + i`, or with its entry in a list. None keeps its stream.
         """
-        if isinstance(seed, Sequence) or np.ndim(seed) > 0:
+        if isinstance(seed, Sequence) or getattr(seed, "ndim", 0) > 0:
             seeds = [_seeds.words(entry) for entry in seed]  # type: ignore[union-attr]
             if len(seeds) != self.num_envs:
                 raise ValueError(f"seed must have one entry for each of {self.num_envs} instances, not {len(seeds)}")
