@@ -1,0 +1,1 @@
+"""Benchmarks of rlfast beside its peers. `pytest benchmarks` runs them."""

@@ -1,0 +1,1 @@
+"""The work that is timed, done by rlfast and by the baselines."""

@@ -1,0 +1,81 @@
+"""The benchmark table. A contender is `module:call`, where the module is in this package."""
+
+from dataclasses import dataclass
+
+ROLES = "rlfast", "peer", "baseline", "vectorised", "limit"
+
+
+@dataclass
+class Contender:
+    call: str
+    label: str = ""
+    cores: int = 1
+
+
+@dataclass
+class Row:
+    name: str
+    rlfast: Contender
+    peer: Contender
+    target: float  # of rlfast's speed over the peer's
+    baseline: Contender | None = None
+    vectorised: Contender | None = None
+    limit: Contender | None = None
+    unit: str = "steps/s"
+
+    @property
+    def contenders(self):
+        return {role: c for role in ROLES if (c := getattr(self, role))}
+
+
+def step(env_id, count, label, peer, target):
+    arguments = f"{env_id!r}, {count}"
+    return Row(
+        f"step {env_id} x {count:,}",
+        Contender(f"cases.envs:step({arguments})"),
+        Contender(f"peers.envs:{peer}({arguments})", label),
+        target,
+        Contender(f"peers.envs:gymnasium_single({env_id!r}, 1)"),
+    )
+
+
+def rollout(env_id):
+    return Row(
+        f"rollout {env_id}, 4,096 x 128",
+        Contender(f"cases.envs:rollout({env_id!r}, 4096, 128)"),
+        Contender(f"peers.jax_envs:rollout({env_id!r}, 4096, 128)", "gymnax"),
+        4,
+        Contender(f"cases.envs:python_rollout({env_id!r})"),
+    )
+
+
+def reinforce(name, model):
+    own, plain = f"cases.reinforce:native({model!r})", Contender(f"cases.reinforce:python({model!r})")
+    jax = Contender(f"peers.jax_reinforce:train({model!r})", "JAX")
+    numpy = Contender(f"cases.reinforce:vectorised({model!r})")
+    limit = Contender(f"peers.numba_reinforce:train({model!r})")
+    return [
+        Row(f"REINFORCE {name}", Contender(own), jax, 2, plain, numpy, limit),
+        Row(f"REINFORCE {name}, two cores", Contender(own, cores=2), Contender(own, "one core"), 1.7, plain),
+    ]
+
+
+ROWS = [
+    step("CartPole-v1", 1, "Gymnasium", "gymnasium_single", 4),
+    step("CartPole-v1", 16, "EnvPool", "envpool", 25),
+    step("CartPole-v1", 256, "Gymnasium's NumPy", "gymnasium_numpy", 12),
+    step("CartPole-v1", 4096, "Gymnasium's NumPy", "gymnasium_numpy", 4),
+    step("Acrobot-v1", 256, "EnvPool", "envpool", 15),
+    step("Pendulum-v1", 256, "EnvPool", "envpool", 15),
+    rollout("CartPole-v1"),
+    rollout("Acrobot-v1"),
+    *reinforce("linear", "linear"),
+    *reinforce("32 tanh", "mlp"),
+    Row(
+        "import rlfast",
+        Contender("cases.startup:importing('rlfast')"),
+        Contender("cases.startup:importing('gymnasium')", "import gymnasium"),
+        1 / 1.5,
+        unit="s",
+    ),
+]
