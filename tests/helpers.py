@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+CLASSIC = ["CartPole-v1", "MountainCar-v0", "Acrobot-v1", "Pendulum-v1", "MountainCarContinuous-v0"]
+MODES = ["NextStep", "SameStep", "Disabled"]
+
+
+def run_python(code, *, prefix=(), timeout=120, **variables):
+    """Run code in a new process, with `rl` and `np` imported, and return what it printed."""
+    command = [*prefix, sys.executable, "-c", "import numpy as np, rlfast as rl\n" + textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=os.environ | variables)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def for_seeds(count, function):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.array(list(pool.map(function, range(count))))
+
+
+def random_weights(like, seed=0, scale=1.0):
+    rng = np.random.default_rng(seed)
+    return {k: rng.normal(0, scale / w.shape[-1] ** 0.5, w.shape).astype(w.dtype) for k, w in like.items()}
+
+
+def assert_weights_close(actual, expected, tolerance):
+    """Within a fraction of the largest expected number."""
+    assert set(actual) == set(expected)
+    size = max(np.abs(np.asarray(array)).max() for array in expected.values())
+    assert size > 0
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], rtol=0, atol=tolerance * size, err_msg=name)
+
+
+def difference(after, before):
+    return {name: np.asarray(after[name], float) - before[name] for name in before}
+
+
+def assert_same_agent(first, second):
+    assert (first.steps, first.episodes) == (second.steps, second.episodes)
+    assert first.weights == second.weights
+    for name, column in vars(first.history).items():
+        np.testing.assert_array_equal(column, getattr(second.history, name))

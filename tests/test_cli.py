@@ -1,0 +1,72 @@
+import subprocess
+import sys
+
+import pytest
+
+import rlfast as rl
+from rlfast._parse import parse_setting
+from rlfast.cli import main
+from tests.helpers import assert_same_agent
+
+
+def test_train_saves_and_plots_and_evaluate_reads(tmp_path, capsys):
+    path, picture = tmp_path / "agent", tmp_path / "curve.PNG"
+    flags = [
+        "--steps",
+        "20k",
+        "--seed=3",
+        "--model",
+        "raw",
+        "--learning_rate",
+        "Decay(0.1, 0.01, 1e4)",
+        "--baseline",
+        "none",
+    ]
+    main(["train", "reinforce", "CartPole-v1", *flags, "--save", str(path), "--plot", str(picture)])
+    settings = rl.Reinforce(rl.Raw(), learning_rate=rl.Decay(0.1, 0.01, 10_000), baseline=None)
+    agent = rl.Agent("CartPole-v1", settings, seed=3).train(steps=20_000)
+    assert_same_agent(rl.load(path), agent)
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert f"{agent.steps:,} steps" in capsys.readouterr().out
+
+    command = [sys.executable, "-m", "rlfast", "evaluate", path, "--episodes", "7", "--seed", "1"]
+    mean = rl.evaluate("CartPole-v1", agent.policy, episodes=7, seed=1).returns.mean()
+    assert f"mean return {mean:.6g} over 7" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("texts", "value"),
+    [
+        (["5000000", "5e6", "5_000_000", "5,000,000", "5M", " 5000k\n"], 5_000_000),
+        (["raw", "Raw()", "rl.Raw()"], rl.Raw()),
+        (["MLP((32,), 'tanh')", "mlp(32, tanh)", 'rlfast.MLP(hidden=[32], activation="Tanh")'], rl.MLP((32,), "tanh")),
+        (["None", "none"], None),
+        (["mean", "'mean'"], "mean"),
+        (["-1e2"], -100),
+    ],
+)
+def test_settings_as_people_type_them(texts, value):
+    assert [parse_setting(text) for text in texts] == [value] * len(texts)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("", "usage"),
+        ("train sarsaa CartPole-v1", "Reinforce"),
+        ("train reinforce CartPole-v9", "CartPole-v1"),
+        ("train reinforce Pendulum-v1", "Discrete"),
+        ("train reinforce CartPole-v1 --steps many", "steps"),
+        ("train reinforce CartPole-v1 --gamma 0,9", "gamma"),
+        ("train reinforce CartPole-v1 --model exit(3)", "no model"),
+        ("train reinforce CartPole-v1 --model MLP(", "cannot read"),
+        ("train reinforce CartPole-v1 --steps 1e15 --save no/such/folder", "folder"),
+        ("train reinforce CartPole-v1 --steps 1e15 --plot curve.doc", "formats"),
+        ("evaluate no-such-file", "no-such-file"),
+    ],
+)
+def test_mistakes_get_a_message_before_any_work(args, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(args.split())
+    assert stop.value.code
+    assert message in f"{stop.value.code}{capsys.readouterr().err}"
