@@ -16,11 +16,6 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure(config):
-    if session := getattr(config, "_benchmarksession", None):
-        session.quiet = True  # its own table has the length of each round, which says nothing
-
-
 @pytest.fixture
 def rates():
     return RATES
