@@ -60,6 +60,22 @@ def reinforce(name, model):
     ]
 
 
+def linear(name, case, target):
+    return Row(
+        name,
+        Contender(f"cases.linear:native({case!r})"),
+        Contender(f"peers.numba_linear:{case}()", "fused Numba"),
+        target,
+        Contender(f"cases.linear:python({case!r})"),
+    )
+
+
+def solve(name, problem):
+    peer = Contender(f"peers.quantecon_solve:solve({problem!r})", "QuantEcon")
+    baseline = Contender(f"cases.exact:value_iteration({problem!r})")
+    return Row(f"solve {name}", Contender(f"cases.exact:solve({problem!r})"), peer, 2, baseline, unit="s")
+
+
 ROWS = [
     step("CartPole-v1", 1, "Gymnasium", "gymnasium_single", 4),
     step("CartPole-v1", 16, "EnvPool", "envpool", 25),
@@ -67,10 +83,18 @@ ROWS = [
     step("CartPole-v1", 4096, "Gymnasium's NumPy", "gymnasium_numpy", 4),
     step("Acrobot-v1", 256, "EnvPool", "envpool", 15),
     step("Pendulum-v1", 256, "EnvPool", "envpool", 15),
+    step("Taxi-v4", 256, "EnvPool", "envpool", 30),
     rollout("CartPole-v1"),
     rollout("Acrobot-v1"),
     *reinforce("linear", "linear"),
     *reinforce("32 tanh", "mlp"),
+    linear("Sarsa(0), 8 tilings, MountainCar", "sarsa_tiles", 1),
+    linear("Sarsa(0.9), replacing traces", "sarsa_lambda", 1.5),
+    linear("Sarsa(0), Fourier order 3", "sarsa_fourier", 1.5),
+    linear("Q-learning, Taxi", "q_taxi", 0.75),
+    linear("TD(0), 10 polynomial features, 5x5 grid", "td_polynomial", 0.75),
+    solve("100,000 random states", "random"),
+    solve("a 300x300 slippery grid", "grid"),
     Row(
         "import rlfast",
         Contender("cases.startup:importing('rlfast')"),

@@ -35,3 +35,37 @@ def balancing_layers(model):
     weights = balancing_weights(model)
     arrays = [weights["weight"][:, :4], weights["weight"][:, 4]] if model == "linear" else weights.values()
     return [np.ascontiguousarray(array.T, np.float32) for array in arrays]
+
+
+def random_mdp(states=100_000):
+    rng = np.random.default_rng(0)
+    columns = np.sort(rng.integers(states - 4, size=(states, 5, 5))) + np.arange(5)  # distinct successors
+    return rng.random((states, 5)), rng.dirichlet(np.ones(5), (states, 5)), columns
+
+
+def grid_mdp(side=300):
+    y, x = np.divmod(np.arange(side * side), side)
+    moves = np.stack(
+        [
+            (y + dy).clip(0, side - 1) * side + (x + dx).clip(0, side - 1)
+            for dy, dx in ((-1, 0), (0, 1), (1, 0), (0, -1))
+        ],
+        1,
+    )
+    columns = moves[:, (np.arange(4)[:, None] + [0, 1, 3]) % 4]
+    rewards = np.full((side * side, 4), -1.0)
+    columns[-1], rewards[-1] = side * side - 1, 0
+    return rewards, np.broadcast_to([0.8, 0.1, 0.1], columns.shape), columns
+
+
+def sparse_mdp(name):
+    """Return rewards[s, a] and a CSR matrix with one row per (s, a)."""
+    import scipy.sparse
+
+    rewards, probs, columns = {"random": random_mdp, "grid": grid_mdp}[name]()
+    matrix = scipy.sparse.csr_matrix(
+        (probs.ravel(), columns.ravel(), np.arange(rewards.size + 1) * columns.shape[2]),
+        shape=(rewards.size, len(rewards)),
+    )
+    matrix.sum_duplicates()
+    return rewards, matrix

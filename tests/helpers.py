@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+import rlfast as rl
+
 ROOT = Path(__file__).parents[1]
 CLASSIC = ["CartPole-v1", "MountainCar-v0", "Acrobot-v1", "Pendulum-v1", "MountainCarContinuous-v0"]
 MODES = ["NextStep", "SameStep", "Disabled"]
@@ -48,3 +50,17 @@ def assert_same_agent(first, second):
     assert first.weights == second.weights
     for name, column in vars(first.history).items():
         np.testing.assert_array_equal(column, getattr(second.history, name))
+
+
+def random_mdp(seed=0, states=6, actions=3, *, terminal=None, masked=False, **kwargs):
+    """A FiniteMDP whose low states are visited far more often, with its arrays P and R, both [S, A, S]."""
+    rng = np.random.default_rng(seed)
+    p = rng.random((states, actions, states)) ** 2 * 0.6 ** np.arange(states)
+    p, r = p / p.sum(2, keepdims=True), rng.integers(-8, 9, p.shape) / 4
+    allowed = (rng.random((states, actions)) < 0.6) | np.eye(actions, dtype=bool)[np.arange(states) % actions]
+    return rl.FiniteMDP(p, r, terminal=terminal, allowed=allowed if masked else None, **kwargs), p, r
+
+
+def random_policy(mdp, seed=0):
+    chances = (np.random.default_rng(seed).random(mdp.allowed.shape) + 0.2) * mdp.allowed
+    return chances / chances.sum(1, keepdims=True)

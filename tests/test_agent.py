@@ -8,13 +8,23 @@ import numpy as np
 import pytest
 
 import rlfast as rl
-from tests.helpers import assert_same_agent, run_python
+from tests.helpers import assert_same_agent, random_mdp, random_policy, run_python
 
 SLOWING = rl.Decay(0.01, 0.001, 1500)
+WORLD = random_mdp(masked=True, max_episode_steps=20)[0]
 CASES = [
     ("CartPole-v1", rl.Reinforce()),
     ("CartPole-v1", rl.Reinforce(rl.Raw(), batch_episodes=3, learning_rate=SLOWING, baseline=rl.MLP(5), entropy=0.1)),
     ("CartPole-v1", rl.Reinforce(stepwise=True)),
+    (WORLD, rl.Reinforce(baseline=rl.Tabular())),
+    ("CartPole-v1", rl.Sarsa(lam=0.9, trace="true_online", epsilon=SLOWING)),
+    ("CartPole-v1", rl.ExpectedSarsa(rl.Fourier(1), lam=0.5)),
+    ("CartPole-v1", rl.QLearning(rl.MLP(9), lam=0.5)),
+    ("CartPole-v1", rl.TD(rl.RBF(2), policy=rl.SoftmaxPolicy("CartPole-v1", rl.MLP(3), seed=0), behavior="uniform")),
+    ("Taxi-v4", rl.QLearning(learning_rate=SLOWING)),
+    (WORLD, rl.Sarsa(rl.FeatureTable(np.arange(54).reshape(6, 3, 3) / 54))),
+    (WORLD, rl.MonteCarlo(rl.MLP(3), policy=random_policy(WORLD))),
+    (WORLD, rl.LSTD(lam=0.5)),
 ]
 
 
@@ -66,7 +76,10 @@ def test_a_policy_is_a_snapshot(new):
     agent = new().train(steps=500)
     policy, weights = agent.policy, agent.weights
     assert agent.train(steps=3000).weights != weights
-    assert policy.weights == weights
+    if hasattr(agent.algorithm, "policy"):
+        assert np.all(policy == agent.algorithm.policy)
+    else:
+        assert policy.weights == weights
 
 
 def test_a_callback_changes_nothing_and_may_read_evaluate_and_save(new, tmp_path):

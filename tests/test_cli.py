@@ -35,6 +35,22 @@ def test_train_saves_and_plots_and_evaluate_reads(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
+    ("args", "settings"),
+    [
+        ("q-learning Taxi-v4 --behavior uniform --lam 0.5", rl.QLearning(behavior="uniform", lam=0.5)),
+        ("sarsa MountainCar-v0 --model Tiles(4,low=-2) --epsilon 0", rl.Sarsa(rl.Tiles(4, low=-2), epsilon=0)),
+        ("expected_sarsa CartPole-v1 --trace replacing", rl.ExpectedSarsa(trace="replacing")),
+        ("lstd FrozenLake-v1 --ridge 1", rl.LSTD(ridge=1)),
+        ("MonteCarlo FrozenLake-v1", rl.MonteCarlo()),
+        ("td Pendulum-v1 --model fourier(2)", rl.TD(rl.Fourier(2))),
+    ],
+)
+def test_every_algorithm_has_its_flags(args, settings, tmp_path):
+    main(["train", *args.split(), "--steps", "999", "--seed", "0", "--save", str(tmp_path / "agent")])
+    assert_same_agent(rl.load(tmp_path / "agent"), rl.Agent(args.split()[1], settings, seed=0).train(steps=999))
+
+
+@pytest.mark.parametrize(
     ("texts", "value"),
     [
         (["5000000", "5e6", "5_000_000", "5,000,000", "5M", " 5000k\n"], 5_000_000),
@@ -53,7 +69,7 @@ def test_settings_as_people_type_them(texts, value):
     ("args", "message"),
     [
         ("", "usage"),
-        ("train sarsaa CartPole-v1", "Reinforce"),
+        ("train zarsa CartPole-v1", "Reinforce"),
         ("train reinforce CartPole-v9", "CartPole-v1"),
         ("train reinforce Pendulum-v1", "Discrete"),
         ("train reinforce CartPole-v1 --steps many", "steps"),

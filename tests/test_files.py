@@ -50,7 +50,7 @@ def test_the_environments_settings_are_saved_and_can_be_replaced(tmp_path):
     history = rl.load(path).train(steps=1).history
     assert (set(history.lengths), set(history.returns)) == ({3}, {0})
     assert rl.load(path, "CartPole-v1").train(steps=1).history.returns.min() > 3
-    with pytest.raises(ValueError, match="observations of shape"):
+    with pytest.raises(ValueError, match="obs of shape"):
         rl.load(path, "Acrobot-v1")
 
 

@@ -104,7 +104,7 @@ def test_weights_need_the_activation_spelled_out():
         ("obs", lambda policy: policy([[0] * 4, [0, 0, 0, np.inf]])),
         ("row 1", lambda policy: policy(np.zeros((2, 4)), allowed=[[1, 0], [0, 0]])),
         ("allowed", lambda policy: policy(np.zeros(4), allowed=[1, 2])),
-        ("observations of shape", lambda policy: rl.evaluate("Acrobot-v1", policy)),
+        ("obs of shape", lambda policy: rl.evaluate("Acrobot-v1", policy)),
         ("Discrete", lambda _: rl.SoftmaxPolicy("Pendulum-v1", rl.Raw())),
         ("epsilon", lambda _: rl.GreedyPolicy("CartPole-v1", rl.Raw(), epsilon=1.1)),
         ("hidden", lambda _: rl.MLP((64, 0.5))),

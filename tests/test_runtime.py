@@ -63,6 +63,7 @@ def test_a_forked_child_steps_and_trains():
 
 INTERRUPT = """
 import os, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 def interrupted(call):
     sent = []
     threading.Timer(0.3, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))).start()
@@ -90,7 +91,7 @@ def test_ctrl_c_stops_a_long_call(call):
     assert float(run_python(f"{INTERRUPT}print(interrupted(lambda: {call}))")) < 2  # it would run for minutes
 
 
-@pytest.mark.parametrize("algorithm", ["rl.Reinforce()"])
+@pytest.mark.parametrize("algorithm", ["rl.Reinforce()", "rl.Sarsa(lam=0.5)", "rl.LSTD()"])
 def test_after_ctrl_c_the_agent_saves_and_goes_on(algorithm, tmp_path):
     code = f"""{INTERRUPT}
 agent = rl.Agent("CartPole-v1", {algorithm}, seed=0)

@@ -31,6 +31,7 @@ def gymnasium_numpy(env_id, count):
 def envpool(env_id, count):
     import envpool
 
+    env_id = env_id if env_id in envpool.list_all_envs() else env_id.replace("Taxi-v4", "Taxi-v3")
     env = envpool.make(env_id, env_type="gymnasium", num_envs=count, num_threads=1, seed=0)
     env.reset()
     return stepping(env.step, env.action_space, count)

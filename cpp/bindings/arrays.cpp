@@ -10,6 +10,8 @@ using Converted = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 std::string text_of(py::handle object) { return py::str(object); }
 
+}  // namespace
+
 py::array numbers(const char* name, py::handle value) {
   try {
     // A tensor that takes part in a gradient refuses to be read until it is detached.
@@ -22,6 +24,8 @@ py::array numbers(const char* name, py::handle value) {
     fail<py::type_error>(name, " cannot be read as an array: ", text_of(error.value()));
   }
 }
+
+namespace {
 
 template <class T>
 bool fits(double x) {
@@ -86,9 +90,21 @@ void require_shape(const char* name, const py::array& array, std::initializer_li
        text_of(array.attr("shape")));
 }
 
+py::array empty(ElementType type, std::initializer_list<size_t> shape) {
+  if (type == ElementType::kFloat) return empty<float>(shape);
+  if (type == ElementType::kInteger) return empty<int64_t>(shape);
+  return empty<double>(shape);
+}
+
+ConstElements const_elements_of(const py::array& array) {
+  if (array.itemsize() == sizeof(float)) return static_cast<const float*>(array.data());
+  if (array.dtype().kind() == 'i') return static_cast<const int64_t*>(array.data());
+  return static_cast<const double*>(array.data());
+}
+
 Elements elements_of(py::array& array) {
-  if (array.itemsize() == sizeof(float)) return static_cast<float*>(array.mutable_data());
-  return static_cast<int64_t*>(array.mutable_data());
+  const auto writable = [&]<class T>(const T*) -> Elements { return static_cast<T*>(array.mutable_data()); };
+  return std::visit(writable, const_elements_of(array));
 }
 
 py::dict to_dict(const Archive& archive) {

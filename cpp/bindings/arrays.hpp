@@ -9,6 +9,7 @@
 
 #include "runtime/archive.hpp"
 #include "runtime/elements.hpp"
+#include "runtime/shared.hpp"
 
 namespace rlfast {
 
@@ -16,6 +17,9 @@ namespace py = pybind11;
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style>;
+
+// Whatever NumPy can read as real numbers, in their own type.
+py::array numbers(const char* name, py::handle value);
 
 // Whatever NumPy can read, as a C-contiguous array of T, copied only if need be. Floats may be rounded. Any other
 // change of value, and any non-finite number, raises an error that names the argument. T is float, double, int64_t or
@@ -51,8 +55,21 @@ py::array to_numpy(const Container& numbers) {
   return array;
 }
 
-// The memory of a float32 or int64 array that is C-contiguous.
+py::array empty(ElementType type, std::initializer_list<size_t> shape);
+
+// The memory of a float32, float64 or int64 array that is C-contiguous.
 Elements elements_of(py::array& array);
+ConstElements const_elements_of(const py::array& array);
+
+// Keeps the array alive, from any thread. Python has made it read-only.
+template <class T>
+Shared<T> shared(const Array<T>& array) {
+  const auto release = [](const py::object* owner) {
+    const py::gil_scoped_acquire gil;
+    delete owner;
+  };
+  return {{array.data(), static_cast<size_t>(array.size())}, {new py::object(array), release}};
+}
 
 py::dict to_dict(const Archive& archive);
 Archive from_dict(const py::dict& arrays);

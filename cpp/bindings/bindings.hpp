@@ -12,8 +12,10 @@ namespace rlfast {
 using namespace py::literals;
 
 void bind_envs(py::module_& m);
+void bind_finite(py::module_& m);
 void bind_models(py::module_& m);
-void bind_learners(py::module_& m);
+void bind_rollouts(py::module_& m);
+void bind_runs(py::module_& m);
 
 // The member of an enumeration, given all their names in order. Python has checked the name.
 template <class Enum>

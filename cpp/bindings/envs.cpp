@@ -5,16 +5,32 @@ namespace {
 
 using Env = Exclusive<VectorEnv>;
 
-py::array empty_obs(const VectorEnv& env) { return empty<float>({env.num_envs, env.task.dynamics->obs_size}); }
+py::array empty_obs(const VectorEnv& env) {
+  const Dynamics& dynamics = *env.task.dynamics;
+  if (dynamics.obs_type == ElementType::kInteger) return empty<int64_t>({env.num_envs});
+  return empty(dynamics.obs_type, {env.num_envs, dynamics.obs_size});
+}
 
-py::array current_obs(const VectorEnv& env) {
-  py::array obs = empty_obs(env);
-  env.get_obs(elements_of(obs));
-  return obs;
+Array<int8_t> empty_masks(const VectorEnv& env) {
+  return empty<int8_t>({env.num_envs, env.task.dynamics->num_actions});
+}
+
+// Gymnasium's info, which shows the allowed actions.
+py::dict current_info(const VectorEnv& env) {
+  py::dict info;
+  if (!env.task.dynamics->masked) return info;
+  auto masks = empty_masks(env);
+  auto present = empty<bool>({env.num_envs});
+  env.get_allowed(masks.mutable_data());
+  std::fill_n(present.mutable_data(), env.num_envs, true);
+  info["action_mask"] = masks;
+  info["_action_mask"] = present;
+  return info;
 }
 
 // Gymnasium's keys for the instances that ended on a same-step autoreset.
-void add_final_info(py::dict& info, const py::array& final_obs, const StepArrays& out, size_t count) {
+void add_final_info(py::dict& info, const py::array& final_obs, const py::object& final_masks, const StepArrays& out,
+                    size_t count) {
   auto ended = empty<bool>({count});
   bool* flags = ended.mutable_data();
   std::transform(out.terminated, out.terminated + count, out.truncated, flags, std::bit_or<bool>{});
@@ -24,9 +40,15 @@ void add_final_info(py::dict& info, const py::array& final_obs, const StepArrays
     py::object row = flags[i] ? py::object(final_obs[py::int_(i)]) : py::none();
     Py_XSETREF(rows.mutable_data()[i], row.release().ptr());
   }
+  py::dict final_info;
+  if (final_masks) {
+    final_masks[ended.attr("__invert__")()] = 0;
+    final_info["action_mask"] = final_masks;
+    final_info["_action_mask"] = ended.attr("copy")();
+  }
   info["final_obs"] = rows;
   info["_final_obs"] = ended;
-  info["final_info"] = py::dict();
+  info["final_info"] = final_info;
   info["_final_info"] = ended.attr("copy")();
 }
 
@@ -49,11 +71,16 @@ py::tuple step(Env& self, py::handle given) {
   py::array obs = empty_obs(*env), final_obs = same_step ? empty_obs(*env) : obs;
   auto rewards = empty<float>({n});
   auto terminated = empty<bool>({n}), truncated = empty<bool>({n});
-  const StepArrays out{elements_of(obs), rewards.mutable_data(), terminated.mutable_data(), truncated.mutable_data(),
-                       elements_of(final_obs)};
+  StepArrays out{elements_of(obs), rewards.mutable_data(), terminated.mutable_data(), truncated.mutable_data()};
+  py::object final_masks;
+  if (same_step) out.final_obs = elements_of(final_obs);
+  if (same_step && env->task.dynamics->masked) {
+    auto masks = empty_masks(*env);
+    out.final_allowed = masks.mutable_data(), final_masks = masks;
+  }
   without_gil(env->step_cost(), [&] { env->step(actions.second, out); });
-  py::dict info;
-  if (same_step) add_final_info(info, final_obs, out, n);
+  py::dict info = current_info(*env);
+  if (same_step) add_final_info(info, final_obs, final_masks, out, n);
   return py::make_tuple(obs, rewards, terminated, truncated, info);
 }
 
@@ -61,33 +88,38 @@ py::tuple step(Env& self, py::handle given) {
 py::tuple step_one(Env& self, py::handle given) {
   const auto env = self.use();
   const Dynamics& dynamics = *env->task.dynamics;
-  py::array obs = empty<float>({dynamics.obs_size});
+  py::array obs = empty(dynamics.obs_type, {dynamics.obs_size});
   float reward;
   bool terminated, truncated;
-  const StepArrays out{elements_of(obs), &reward, &terminated, &truncated, {}};
+  const StepArrays out{elements_of(obs), &reward, &terminated, &truncated};
   if (py::detail::make_caster<int64_t> whole; dynamics.num_actions && whole.load(given, false)) {
     const int64_t action = whole;
     env->step(&action, out);
   } else {
     env->step(checked_actions(dynamics, given).second, out);
   }
-  return py::make_tuple(obs, env->blocks[0].rewards[0], terminated, truncated, py::dict());
+  const py::object seen =
+      dynamics.obs_type == ElementType::kInteger ? py::int_(to_index(env->blocks[0].obs[0][0])) : py::object(obs);
+  return py::make_tuple(seen, env->blocks[0].rewards[0], terminated, truncated, py::dict());
 }
 
-py::array reset(Env& self, const std::vector<VectorEnv::Entropy>& seeds, py::handle which,
+py::tuple reset(Env& self, const std::vector<VectorEnv::Entropy>& seeds, py::handle which,
                 const std::vector<double>& options) {
   const auto env = self.use();
   std::optional<Array<bool>> mask;
   if (!which.is_none()) mask = checked<bool>("reset_mask", which, {env->num_envs});
   if (seeds.size() > 1 && seeds.size() != env->num_envs) fail("seed must have one entry for each instance");
   without_gil(env->step_cost(), [&, flags = mask ? mask->data() : nullptr] { env->reset(seeds, flags, options); });
-  return current_obs(*env);
+  py::array obs = empty_obs(*env);
+  env->get_obs(elements_of(obs));
+  return py::make_tuple(obs, current_info(*env));
 }
 
 }  // namespace
 
 void bind_envs(py::module_& m) {
   py::class_<Dynamics, std::shared_ptr<Dynamics>>(m, "Dynamics")
+      .def_property_readonly("mask_size", &Dynamics::mask_size)
       .def_property_readonly("options", [](const Dynamics& self) {
         py::dict options;
         for (const Option& option : self.options) options[option.name] = option.fallback;

@@ -4,19 +4,46 @@
 namespace rlfast {
 namespace {
 
-// Runs predict(query, the result's memory) on observations [count][obs_size].
+// Python has checked the observations, which are [count][obs_size].
+Query query_of(const Features& features, const py::array& obs, size_t threads) {
+  return {static_cast<size_t>(obs.size()) / features.obs_size, const_elements_of(obs), nullptr, threads};
+}
+
+// Runs predict(query, the result's memory).
 template <class T, class Predict>
-Array<T> answer(const Model& model, py::handle given, py::handle allowed, size_t threads, size_t width,
+Array<T> answer(const Model& model, const py::array& obs, py::handle allowed, size_t threads, size_t width,
                 Predict predict) {
-  const auto obs = checked<float>("obs", given);
-  const size_t count = static_cast<size_t>(obs.size()) / model.obs_size;
+  Query query = query_of(*model.features, obs, threads);
+  const size_t count = query.count;
   std::optional<Array<bool>> mask;
   if (!allowed.is_none()) mask = checked<bool>("allowed", allowed, {count, model.num_outputs});
   auto out = width ? empty<T>({count, width}) : empty<T>({count});
-  const Query query{count, obs.data(), mask ? mask->data() : nullptr, threads};
+  if (mask) query.allowed = mask->data();
   without_gil(static_cast<double>(padded(count)) * (model.cost + 2),
               [&, to = out.mutable_data()] { predict(query, to); });
   return out;
+}
+
+void bind_features(py::module_& m) {
+  py::class_<Range>(m, "Range").def(py::init<std::vector<double>, std::vector<double>>());
+  py::class_<Features, py::smart_holder>(m, "Features")
+      .def("transform", [](const Features& self, const py::array& obs, Array<double> out, size_t threads) {
+        const Query query = query_of(self, obs, threads);
+        without_gil(static_cast<double>(out.size()),
+                    [&, to = out.mutable_data()] { predict_features(self, query, to); });
+      });
+  m.def("make_tabular", &make_tabular);
+  m.def("make_raw", &make_raw);
+  m.def("make_tiles", &make_tiles);
+  m.def("make_polynomial", &make_polynomial);
+  m.def("make_fourier", &make_fourier);
+  m.def("make_rbf", &make_rbf);
+  m.def("make_lookup", [](const Array<double>& matrix, size_t states, size_t copies) {
+    return make_lookup(shared(matrix), states, copies);
+  });
+  m.def("of_states", [](FeaturesPtr inner, size_t states, const std::optional<Array<double>>& coordinates) {
+    return of_states(inner, states, coordinates ? shared(*coordinates) : Shared<double>{});
+  });
 }
 
 }  // namespace
@@ -31,14 +58,13 @@ Weights checked_weights(const Model& model, py::handle weights) {
 }
 
 void bind_models(py::module_& m) {
+  bind_features(m);
   py::class_<Model, std::shared_ptr<Model>>(m, "Model");
-  m.def("make_linear", &make_linear, "obs_size"_a, "num_outputs"_a);
-  m.def(
-      "make_mlp",
-      [](size_t obs_size, const std::vector<size_t>& hidden, size_t num_outputs, const std::string& activation) {
-        return make_mlp(obs_size, hidden, num_outputs, named<Activation>(activation, {"relu", "tanh"}));
-      },
-      "obs_size"_a, "hidden"_a, "num_outputs"_a, "activation"_a);
+  m.def("make_linear", &make_linear);
+  m.def("make_mlp",
+        [](FeaturesPtr features, const std::vector<size_t>& hidden, size_t num_outputs, const std::string& activation) {
+          return make_mlp(features, hidden, num_outputs, named<Activation>(activation, {"relu", "tanh"}));
+        });
 
   py::class_<Function, std::shared_ptr<Function>>(m, "Function")
       .def(py::init([](std::shared_ptr<Model> model, py::handle weights) {
@@ -48,7 +74,14 @@ void bind_models(py::module_& m) {
       .def_property_readonly(
           "weights",
           [](const Function& self) { return std::visit([](const auto& w) { return to_numpy(w); }, self.weights); })
-      .def("outputs", [](const Function& self, py::handle obs, size_t threads) {
+      .def("gradient",
+           [](const Function& self, const py::array& obs, const Array<double>& errors) {
+             Weights gradient = self.model->zeros();
+             const Query query = query_of(*self.model->features, obs, 1);
+             without_gil([&] { predict_gradient(self, query, errors.data(), gradient); });
+             return std::visit([](const auto& g) { return to_numpy(g); }, gradient);
+           })
+      .def("outputs", [](const Function& self, const py::array& obs, size_t threads) {
         return answer<double>(*self.model, obs, py::none(), threads, self.model->num_outputs,
                               [&](const Query& query, double* out) { predict_outputs(self, query, out); });
       });
@@ -61,6 +94,9 @@ void bind_models(py::module_& m) {
                                     : make_uniform_policy(dynamics.action_low, dynamics.action_high);
       },
       "dynamics"_a);
+  m.def("make_table_policy", [](const Array<double>& probabilities) {
+    return make_table_policy(shared(probabilities), static_cast<size_t>(probabilities.shape(1)));
+  });
 
   py::class_<ModelPolicy, Policy, std::shared_ptr<ModelPolicy>>(m, "ModelPolicy")
       .def(py::init([](std::shared_ptr<Function> function, const std::string& rule, double epsilon) {
@@ -69,12 +105,12 @@ void bind_models(py::module_& m) {
            }),
            "function"_a, "rule"_a, "epsilon"_a)
       .def("probabilities",
-           [](const ModelPolicy& self, py::handle obs, py::handle allowed, size_t threads) {
+           [](const ModelPolicy& self, const py::array& obs, py::handle allowed, size_t threads) {
              const Model& model = *self.function->model;
              return answer<double>(model, obs, allowed, threads, model.num_outputs,
                                    [&](const Query& query, double* out) { predict_probabilities(self, query, out); });
            })
-      .def("act", [](const ModelPolicy& self, py::handle obs, py::handle allowed, size_t threads, uint64_t key) {
+      .def("act", [](const ModelPolicy& self, const py::array& obs, py::handle allowed, size_t threads, uint64_t key) {
         return answer<int64_t>(*self.function->model, obs, allowed, threads, 0,
                                [&](const Query& query, int64_t* out) { predict_actions(self, query, key, out); });
       });

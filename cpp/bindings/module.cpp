@@ -23,6 +23,7 @@ PYBIND11_MODULE(core, m) {
   });
 
   m.def("require_memory", &require_memory, "size"_a, "setting"_a);
+  m.def("numbers", &numbers);
   m.def("empty", [](const std::vector<py::ssize_t>& shape, const py::dtype& dtype) {
     void* memory = allocate_bytes(std::accumulate(shape.begin(), shape.end(), dtype.itemsize(), std::multiplies{}));
     return py::array(dtype, shape, memory, py::capsule(memory, free_bytes));
@@ -38,6 +39,8 @@ PYBIND11_MODULE(core, m) {
       "name"_a, "value"_a, "dtype"_a);
 
   bind_envs(m);
+  bind_finite(m);
   bind_models(m);
-  bind_learners(m);
+  bind_rollouts(m);
+  bind_runs(m);
 }

@@ -5,7 +5,8 @@
 namespace rlfast {
 
 size_t Block::rows(const Dynamics& dynamics) {
-  return dynamics.state_size + dynamics.obs_size + dynamics.action_size() + 3;
+  return dynamics.state_size + dynamics.derived_size + dynamics.obs_size + dynamics.mask_size() +
+         dynamics.action_size() + 3;
 }
 
 double Block::bytes_per_lane(const Dynamics& dynamics) {
@@ -17,8 +18,9 @@ Block::Block(const Task& task, size_t capacity)
   size = capacity;
   rng.resize(capacity);
   state = table_;
-  obs = state.from_row(dynamics_->state_size);
-  actions = obs.from_row(dynamics_->obs_size);
+  obs = state.from_row(dynamics_->state_size + dynamics_->derived_size);
+  if (dynamics_->masked) allowed = obs.from_row(dynamics_->obs_size);
+  actions = obs.from_row(dynamics_->obs_size + dynamics_->mask_size());
   const auto rest = actions.from_row(dynamics_->action_size());
   rewards = rest[0], lengths = rest[1], returns = rest[2];
 }
@@ -49,6 +51,31 @@ void Block::remove(size_t lane) {
   rng[lane] = rng[last];
   streams.a[lane] = streams.a[last];
   streams.b[lane] = streams.b[last];
+}
+
+void visit_blocks(Archive& archive, std::span<Block> blocks) {
+  const Dynamics& dynamics = blocks[0].dynamics();
+  const size_t instances = (blocks.size() - 1) * kMaxLanes + blocks.back().size;
+  // at(block, lane, k) is number k of an instance.
+  const auto per_instance = [&](const char* name, size_t count, auto at) {
+    archive.field(name, instances * count, [&](size_t i) -> auto& {
+      return at(blocks[i / count / kMaxLanes], i / count % kMaxLanes, i % count);
+    });
+  };
+  per_instance("state", dynamics.state_size, [](Block& b, size_t lane, size_t k) -> auto& { return b.state[k][lane]; });
+  per_instance("rng", 4, [](Block& b, size_t lane, size_t k) -> auto& { return b.rng[lane].words[k]; });
+  per_instance("action_rng", 2,
+               [](Block& b, size_t lane, size_t k) -> auto& { return (k ? b.streams.b : b.streams.a)[lane]; });
+  per_instance("lengths", 1, [](Block& b, size_t lane, size_t) -> auto& { return b.lengths[lane]; });
+  per_instance("returns", 1, [](Block& b, size_t lane, size_t) -> auto& { return b.returns[lane]; });
+  archive.field("terminated", blocks.size(), [&](size_t b) -> auto& { return blocks[b].terminated; });
+  archive.field("truncated", blocks.size(), [&](size_t b) -> auto& { return blocks[b].truncated; });
+  if (!archive.loading) return;
+  dynamics.check_state(std::get<std::vector<double>>(archive.arrays["state"]));
+  for (Block& block : blocks) {
+    Archive::require(!(block.ended() & ~block.all()), "terminated");
+    dynamics.observe(block, block.all());
+  }
 }
 
 }  // namespace rlfast

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "envs/dynamics.hpp"
+#include "runtime/archive.hpp"
 
 namespace rlfast {
 
@@ -20,9 +21,17 @@ class Block : public Lanes {
   // Takes `actions` in those lanes. Each reward adds to its episode's return with this weight.
   void step(Mask which, double weight = 1);
 
+  // For a caller that has stepped lane 0 itself. Returns whether the episode has ended.
+  bool count(Step step) {
+    returns[0] += step.reward;
+    return ++lengths[0] >= max_episode_steps_ || step.terminated;
+  }
+
   // Drops a lane, by moving the last one into its place. Leaves the flags as they are.
   void remove(size_t lane);
 
+  const Dynamics& dynamics() const { return *dynamics_; }
+  Situation situation() const { return {size, obs, allowed}; }
   Mask all() const { return first_lanes(size); }
   Mask ended() const { return terminated | truncated; }
 
@@ -37,5 +46,8 @@ class Block : public Lanes {
   double max_episode_steps_;
   Table<double> table_;
 };
+
+// All but the last block are full.
+void visit_blocks(Archive& archive, std::span<Block> blocks);
 
 }  // namespace rlfast

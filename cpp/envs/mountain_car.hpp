@@ -42,8 +42,13 @@ struct MountainCar : Valley {
   using Valley::Valley;
 
   template <class V>
-  RLFAST_INLINE Outcome<V, 2> step(std::array<V, 2>& state, V action) const {
-    const V acceleration = fma(sin_cos(3.0 * state[0]).cos, -kGravity, (action - 1.0) * kForce);
+  RLFAST_INLINE static V ahead(const std::array<V, 2>& state) {
+    return kGravity * cos_pi(3 / kPi * state[0]);
+  }
+
+  template <class V>
+  RLFAST_INLINE Outcome<V, 2> step(std::array<V, 2>& state, V action, V slope) const {
+    const V acceleration = (action - 1.0) * kForce - slope;
     const auto arrived = move(state, acceleration, kGoal, [](V x) { return x; });
     return {state, V(-1.0), arrived};
   }

@@ -2,6 +2,8 @@
 //   kStateSize, kCost, kOptions, and either kActions or kActionBound;
 //   a constructor from Keywords;
 //   reset(rng, options) -> state;  observe(state) -> obs;  step(state&, action) -> outcome.
+// It may also have ahead(state): a slow part of the next step that needs no action, which step then takes as its last
+// argument. A single instance works on it while its learner is still choosing.
 #pragma once
 
 #include <tuple>
@@ -38,6 +40,7 @@ class Physics final : public Dynamics {
     obs_size = std::tuple_size_v<decltype(Env::observe(State<double>{}))>;
     options.assign(Env::kOptions.begin(), Env::kOptions.end());
     cost = Env::kCost;
+    derived_size = kLooksAhead;
     if constexpr (requires { Env::kActions; }) {
       num_actions = Env::kActions;
     } else {
@@ -57,16 +60,30 @@ class Physics final : public Dynamics {
     observe(lanes, which);
   }
 
+  void check_state(std::span<const double> state) const override { require_moderate(state, "state"); }
+
+  RLFAST_KERNEL Step step_lane(Lanes& lanes, size_t lane) const override {
+    State<double> state;
+    unrolled<Env::kStateSize>([&](size_t k) { state[k] = lanes.state[k][lane]; });
+    const auto outcome = advance(env_, state, lanes.actions[0][lane], lanes.state[Env::kStateSize][lane]);
+    unrolled<Env::kStateSize>([&](size_t k) { lanes.state[k][lane] = state[k]; });
+    unrolled<std::tuple_size_v<decltype(outcome.obs)>>(
+        [&](size_t k) { lanes.obs[k][lane] = to_single(outcome.obs[k]); });
+    if constexpr (kLooksAhead) lanes.state[Env::kStateSize][lane] = Env::ahead(state);
+    return {outcome.reward, outcome.terminated};
+  }
+
   RLFAST_KERNEL Mask step(Lanes& lanes, Mask which) const override {
     Mask terminated = 0;
     // By value, since a vector store may alias anything that is reached through a pointer.
     for_each_vector(lanes.size, [&terminated, which, env = env_, state = lanes.state, obs = lanes.obs,
                                  actions = lanes.actions[0], rewards = lanes.rewards](size_t lane) {
       State<Doubles> after = load_state(state, lane);
-      const auto outcome = env.step(after, load(actions + lane));
+      const auto outcome = advance(env, after, load(actions + lane), load(state[Env::kStateSize] + lane));
       const auto active = vector_mask(which, lane);
       unrolled<Env::kStateSize>(
           [&](size_t k) { store(state[k] + lane, select(active, after[k], load(state[k] + lane))); });
+      if constexpr (kLooksAhead) store(state[Env::kStateSize] + lane, Env::ahead(load_state(state, lane)));
       store_obs(obs, lane, outcome.obs);
       store(rewards + lane, select(active, outcome.reward, Doubles(0.0)));
       terminated |= outcome.terminated.mask() << lane;
@@ -78,6 +95,7 @@ class Physics final : public Dynamics {
     while (which) {
       const size_t lane = static_cast<size_t>(std::countr_zero(which)) / Doubles::size * Doubles::size;
       store_obs(lanes.obs, lane, Env::observe(load_state(lanes.state, lane)));
+      if constexpr (kLooksAhead) store(lanes.state[Env::kStateSize] + lane, Env::ahead(load_state(lanes.state, lane)));
       which &= ~(first_lanes(Doubles::size) << lane);
     }
   }
@@ -85,6 +103,17 @@ class Physics final : public Dynamics {
  private:
   template <class V>
   using State = std::array<V, Env::kStateSize>;
+
+  static constexpr bool kLooksAhead = requires(State<double> state) { Env::ahead(state); };
+
+  template <class V>
+  static auto advance(const Env& env, State<V>& state, V action, [[maybe_unused]] V ahead) {
+    if constexpr (kLooksAhead) {
+      return env.step(state, action, ahead);
+    } else {
+      return env.step(state, action);
+    }
+  }
 
   static State<Doubles> load_state(Matrix<double> rows, size_t lane) {
     State<Doubles> state;

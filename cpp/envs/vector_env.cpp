@@ -4,18 +4,6 @@
 #include "runtime/transpose.hpp"
 
 namespace rlfast {
-namespace {
-
-// Angles stay exact well past this, and nothing in one step overflows.
-constexpr double kLargestState = 1e9;
-
-void check_range(std::span<const double> values, const char* name) {
-  for (const double x : values) {
-    if (!(std::abs(x) <= kLargestState)) fail(name, " must be within ±", kLargestState, ", not ", x);
-  }
-}
-
-}  // namespace
 
 VectorEnv::VectorEnv(Task task_, size_t num_envs_, Autoreset autoreset_, size_t threads_, uint64_t key)
     : task(std::move(task_)), num_envs(num_envs_), autoreset(autoreset_), threads(threads_) {
@@ -47,7 +35,7 @@ void VectorEnv::seed(uint64_t key) {
 
 void VectorEnv::reset(std::span<const Entropy> seeds, const bool* which, std::span<const double> options) {
   if (which && !std::all_of(which, which + num_envs, std::identity{})) require_started("a partial reset");
-  check_range(options, "reset options");
+  require_moderate(options, "reset options");
   blocks[0].reset(0, options);  // checks them
   for_each_block(seeds.empty() ? 10 : 50, [&](Block& block, size_t first) {
     const Mask mask = which ? to_mask(which + first, block.size) : block.all();
@@ -75,6 +63,13 @@ void VectorEnv::check_actions(ConstElements actions) const {
   for (size_t i = 0; signs >> 63; ++i) {
     if (all[i] < 0 || all[i] > last) fail("actions must be from 0 to ", last, ", but actions[", i, "] is ", all[i]);
   }
+  for (size_t i = 0; task.dynamics->masked && i < num_envs; ++i) {
+    const Block& block = blocks[i / kMaxLanes];
+    const bool ignored = autoreset == Autoreset::kNextStep && block.ended() >> i % kMaxLanes & 1;
+    if (!ignored && block.allowed[static_cast<size_t>(all[i])][i % kMaxLanes] == 0) {
+      fail("actions[", i, "] is ", all[i], ", which is not allowed in its state: see info['action_mask']");
+    }
+  }
 }
 
 void VectorEnv::step(ConstElements actions, const StepArrays& out) {
@@ -92,7 +87,7 @@ void VectorEnv::step(ConstElements actions, const StepArrays& out) {
 }
 
 void VectorEnv::step_block(Block& block, size_t first, const StepArrays& out) const {
-  const size_t obs_size = task.dynamics->obs_size;
+  const size_t obs_size = task.dynamics->obs_size, mask_size = task.dynamics->mask_size();
   Mask restart = autoreset == Autoreset::kNextStep ? block.ended() : 0;
   block.step(block.all() & ~restart);
   std::copy_n(block.rewards, block.size, out.rewards + first);
@@ -101,6 +96,7 @@ void VectorEnv::step_block(Block& block, size_t first, const StepArrays& out) co
   if (autoreset == Autoreset::kSameStep && block.ended()) {
     restart = block.ended();
     write_elements(block.obs, obs_size, block.size, out.final_obs, first);
+    if (block.allowed) from_lanes(block.allowed, mask_size, block.size, out.final_allowed + first * mask_size);
   }
   if (restart) block.reset(restart);
   write_elements(block.obs, obs_size, block.size, out.obs, first);
@@ -110,6 +106,11 @@ void VectorEnv::get_obs(Elements out) const {
   for (size_t b = 0; b < blocks.size(); ++b) {
     write_elements(blocks[b].obs, task.dynamics->obs_size, blocks[b].size, out, b * kMaxLanes);
   }
+}
+
+void VectorEnv::get_allowed(int8_t* out) const {
+  const size_t rows = task.dynamics->mask_size();
+  for (const Block& block : blocks) from_lanes(block.allowed, rows, block.size, out), out += rows * block.size;
 }
 
 void VectorEnv::get_actions(double* out) const {
@@ -126,7 +127,7 @@ void VectorEnv::get_state(double* out) const {
 void VectorEnv::set_state(const double* state) {
   require_started("using the state");
   const size_t rows = task.dynamics->state_size;
-  check_range({state, num_envs * rows}, "state");
+  task.dynamics->check_state({state, num_envs * rows});
   for_each_block(task.dynamics->cost, [&](Block& block, size_t first) {
     to_lanes(state + first * rows, rows, block.size, block.state);
     task.dynamics->observe(block, block.all());
@@ -134,29 +135,10 @@ void VectorEnv::set_state(const double* state) {
 }
 
 void VectorEnv::visit(Archive& archive) {
-  // at(block, lane, k) is number k of an instance.
-  const auto per_instance = [&](const char* name, size_t count, auto at) {
-    archive.field(name, num_envs * count, [&](size_t i) -> auto& {
-      return at(blocks[i / count / kMaxLanes], i / count % kMaxLanes, i % count);
-    });
-  };
-  const Dynamics& dynamics = *task.dynamics;
-  per_instance("state", dynamics.state_size, [](Block& b, size_t lane, size_t k) -> auto& { return b.state[k][lane]; });
-  per_instance("rng", 4, [](Block& b, size_t lane, size_t k) -> auto& { return b.rng[lane].words[k]; });
-  per_instance("action_rng", 2,
-               [](Block& b, size_t lane, size_t k) -> auto& { return (k ? b.streams.b : b.streams.a)[lane]; });
-  per_instance("lengths", 1, [](Block& b, size_t lane, size_t) -> auto& { return b.lengths[lane]; });
-  per_instance("returns", 1, [](Block& b, size_t lane, size_t) -> auto& { return b.returns[lane]; });
-  archive.field("terminated", blocks.size(), [&](size_t b) -> auto& { return blocks[b].terminated; });
-  archive.field("truncated", blocks.size(), [&](size_t b) -> auto& { return blocks[b].truncated; });
+  visit_blocks(archive, blocks);
   int64_t has_started = started;
   archive.count("started", has_started);
-  if (!archive.loading) return;
   started = has_started;
-  for (Block& block : blocks) {
-    Archive::require(!(block.ended() & ~block.all()), "terminated");
-    dynamics.observe(block, block.all());
-  }
 }
 
 }  // namespace rlfast

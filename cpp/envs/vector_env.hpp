@@ -16,7 +16,8 @@ struct StepArrays {
   Elements obs;
   float* rewards;
   bool *terminated, *truncated;
-  Elements final_obs;  // under kSameStep; written for the instances that ended
+  Elements final_obs = {};          // under kSameStep; written for the instances that ended
+  int8_t* final_allowed = nullptr;  // likewise, if the actions are masked
 };
 
 class VectorEnv {
@@ -36,6 +37,7 @@ class VectorEnv {
   void step(ConstElements actions, const StepArrays& out);
 
   void get_obs(Elements out) const;
+  void get_allowed(int8_t* out) const;
   void get_actions(double* out) const;
   void get_state(double* out) const;
   void set_state(const double* state);

@@ -1,11 +1,10 @@
 #include "learners/batch.hpp"
 
+#include "learners/run.hpp"
 #include "runtime/simd.hpp"
 
 namespace rlfast {
 namespace {
-
-constexpr size_t kLongestEpisode = 10'000'000;
 
 [[noreturn]] void out_of_memory() {
   fail<TooLarge>("the batch of episodes has outgrown memory: lower max_episode_steps or batch_episodes");
@@ -16,7 +15,10 @@ constexpr size_t kLongestEpisode = 10'000'000;
 class alignas(kCacheLine) Batch::Group final : public Recorder {
  public:
   Group(const Dynamics& dynamics, std::atomic<size_t>& all_pages)
-      : obs_size_(dynamics.obs_size), action_size_(dynamics.action_size()), all_pages_(&all_pages) {}
+      : obs_size_(dynamics.obs_size),
+        mask_size_(dynamics.mask_size()),
+        action_size_(dynamics.action_size()),
+        all_pages_(&all_pages) {}
 
   void clear() {
     used_ = 0;
@@ -31,12 +33,11 @@ class alignas(kCacheLine) Batch::Group final : public Recorder {
   }
 
   void acted(const Block& block, const std::array<uint8_t, kMaxLanes>& episodes) override {
-    if (widths_.size() == kLongestEpisode) {
-      fail("an episode has passed ", kLongestEpisode, " steps, too long to store: set max_episode_steps");
-    }
+    if (widths_.size() % 4096 == 4095) require_storable(widths_.size(), 0);
     if (used_ == 0 || pages_[used_ - 1].size + block.size > kPageSize) start_page();
     Page& page = pages_[used_ - 1];
-    copy_rows(block.obs, obs_size_ + action_size_, block.size, page.obs.from_lane(page.size));  // actions follow obs
+    copy_rows(block.obs, obs_size_ + mask_size_ + action_size_, block.size,
+              page.obs.from_lane(page.size));  // the rows are adjacent
     std::ranges::copy(episodes, &page.episodes[page.size]);
   }
 
@@ -98,17 +99,19 @@ class alignas(kCacheLine) Batch::Group final : public Recorder {
 
   void add_page() {
     constexpr size_t kColumns = kPageSize + kWidestVector;  // whole vectors may reach past the last column
-    const size_t rows = obs_size_ + action_size_ + 1, bytes = rows * kColumns * sizeof(double) + 2 * sizeof(Page);
+    const size_t rows = obs_size_ + mask_size_ + action_size_ + 1,
+                 bytes = rows * kColumns * sizeof(double) + 2 * sizeof(Page);
     const size_t count = *all_pages_ + 1;
     if (count % 64 == 0 && static_cast<double>(count * bytes) > 0.75 * memory_limit()) out_of_memory();
     Table<double> table(rows, kColumns);
-    const Matrix<double> actions = table.from_row(obs_size_);
-    pages_.push_back({std::move(table), actions, actions[action_size_], {}, 0, 0});
+    const Matrix<double> allowed = table.from_row(obs_size_), actions = allowed.from_row(mask_size_);
+    pages_.push_back(
+        {std::move(table), mask_size_ ? allowed : Matrix<double>{}, actions, actions[action_size_], {}, 0, 0});
     ++*all_pages_;
     checkpoint(static_cast<double>(bytes) / 4);
   }
 
-  size_t obs_size_, action_size_;
+  size_t obs_size_, mask_size_, action_size_;
   std::atomic<size_t>* all_pages_;
   std::vector<Page> pages_;  // kept from batch to batch
   size_t used_ = 0;

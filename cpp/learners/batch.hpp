@@ -15,7 +15,7 @@ class Batch {
   // Consecutive time steps of one group. A step has a column for each episode still running.
   struct Page {
     Table<double> obs;
-    Matrix<double> actions;
+    Matrix<double> allowed, actions;
     double* returns;
     std::array<uint8_t, kPageSize + kMaxLanes> episodes;  // within the group
     size_t size, first_step;

@@ -17,7 +17,8 @@ PolicyGradient::PolicyGradient(Task task, std::shared_ptr<const Function> policy
 
 RLFAST_KERNEL void PolicyGradient::add_slice(const Batch::Slice& slice, Scratch& scratch, Gradients& gradients) const {
   const Batch::Page& page = *slice.page;
-  const Situation situation{slice.size, page.obs.from_lane(slice.begin)};
+  const Situation situation{slice.size, page.obs.from_lane(slice.begin),
+                            page.allowed ? page.allowed.from_lane(slice.begin) : page.allowed};
   const double* returns = page.returns + slice.begin;
   double *weights = scratch.rows[0], *advantages = scratch.rows[1];
 
@@ -43,7 +44,7 @@ RLFAST_KERNEL void PolicyGradient::add_slice(const Batch::Slice& slice, Scratch&
     double* errors = scratch.baseline.outputs[0];
     for (size_t i = 0; i < slice.size; ++i) errors[i] = advantages[i] -= errors[i];
     std::fill(errors + slice.size, errors + padded(slice.size), 0.0);
-    baseline_->backward(situation.obs, slice.size, scratch.baseline, gradients.baseline);
+    baseline_->backward(slice.size, scratch.baseline, gradients.baseline);
   }
 
   for_each_vector(padded(slice.size), [=, entropy = settings_.entropy](size_t lane) {

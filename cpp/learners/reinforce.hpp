@@ -22,8 +22,9 @@ class Reinforce final : public Run {
   Reinforce(Task task, const Function& policy, const Function* baseline, const Settings& settings, uint64_t key,
             size_t threads);
 
-  Function& function() override { return *policy_; }
-  const Function* value_function() const override { return baseline_.get(); }
+  Function function() const override { return *policy_; }
+  void set_weights(Weights weights) override { policy_->weights = std::move(weights); }
+  const Function* critic() const override { return baseline_.get(); }
   void visit(Archive& archive) override;
 
  private:

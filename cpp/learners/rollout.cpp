@@ -11,7 +11,7 @@ struct Ending {
 };
 
 void act(const Policy& policy, Block& block, Tape& tape, double* log_probs = nullptr) {
-  policy.act({block.size, block.obs}, block.streams, tape, block.actions, log_probs);
+  policy.act(block.situation(), block.streams, tape, block.actions, log_probs);
 }
 
 // One transition of every lane, written at `row`. Ended lanes restart first, so that no row is a reset.
@@ -24,6 +24,8 @@ void transition(Block& block, const Dynamics& dynamics, const Policy& policy, Ta
   write_elements(block.actions, dynamics.action_size(), block.size, out.actions, row);
   block.step(block.all());
   write_elements(block.obs, dynamics.obs_size, block.size, out.next_obs, row);
+  if (block.allowed)
+    from_lanes(block.allowed, dynamics.num_actions, block.size, out.next_allowed + row * dynamics.num_actions);
   std::copy_n(block.rewards, block.size, out.rewards + row);
   std::copy_n(log_probs, block.size, out.log_probs + row);
   from_mask(block.terminated, block.size, out.terminated + row);

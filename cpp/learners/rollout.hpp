@@ -17,6 +17,7 @@ struct TransitionArrays {
   Elements obs, actions, next_obs;
   float *rewards, *log_probs;
   bool *terminated, *truncated;
+  bool* next_allowed;  // if the actions are masked
 };
 
 // Goes on from where `env` stands. Returns the returns of the episodes that ended, by step and then by instance.

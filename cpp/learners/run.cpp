@@ -27,6 +27,22 @@ void History::visit(Archive& archive) {
   archive.field("history.steps", episodes.size(), [&](size_t i) -> auto& { return episodes[i].end; });
 }
 
+bool Recorded::starts_at(size_t row, Matrix<const double> seen) const {
+  const auto same = [&](const auto* all) {
+    for (size_t k = 0; k < obs_size; ++k) {
+      if (static_cast<double>(all[row * obs_size + k]) != seen[k][0]) return false;
+    }
+    return true;
+  };
+  return std::visit(same, obs);
+}
+
+void require_storable(size_t length, size_t bytes) {
+  constexpr size_t kLongest = 10'000'000;
+  if (length > kLongest) fail("an episode has passed ", kLongest, " steps, too long to store: set max_episode_steps");
+  require_memory(from_index(bytes), "an episode without a lower max_episode_steps");
+}
+
 bool Run::reached(const Budget& budget) const {
   if (steps >= budget.steps || episodes >= budget.episodes) return true;
   return budget.target_return && history.recent_mean() >= *budget.target_return;

@@ -31,6 +31,21 @@ struct Budget {
   std::optional<double> target_return;
 };
 
+// Transitions that a user has recorded, [step][instance]. Python has checked them against the environment.
+struct Recorded {
+  size_t steps, instances, obs_size;
+  ConstElements obs, actions, next_obs;
+  const float* rewards;
+  const bool *terminated, *truncated;
+  const bool *allowed, *next_allowed;  // if the actions are masked
+
+  // Whether the row's observation is the one in lane 0.
+  bool starts_at(size_t row, Matrix<const double> seen) const;
+};
+
+// For learners that store whole episodes. Throws, naming max_episode_steps, if one is too long or too large.
+void require_storable(size_t length, size_t bytes);
+
 class Run {
  public:
   virtual ~Run() = default;
@@ -40,8 +55,10 @@ class Run {
   void advance(const Budget& budget, std::chrono::duration<double> time);
   bool reached(const Budget& budget) const;
 
-  virtual Function& function() = 0;                    // what the user knows as the weights
-  virtual const Function* value_function() const = 0;  // or null
+  virtual Function function() const = 0;  // a copy of what the user knows as the weights
+  virtual void set_weights(Weights weights) = 0;
+  virtual const Function* critic() const { return nullptr; }  // of a policy that is learned
+  virtual void update(const Recorded&) { throw std::logic_error("this run does not learn from recorded data"); }
   virtual void visit(Archive& archive);
 
   int64_t steps = 0, episodes = 0;

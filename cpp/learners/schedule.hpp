@@ -6,17 +6,18 @@
 
 namespace rlfast {
 
-// A setting that goes from `start` to `end` over `steps` steps, after `delay`. A constant has start == end.
+// A setting that goes from `start` to `end` over `steps` steps, after `delay`. A constant has 0 steps.
 struct Schedule {
   enum class Shape { kLinear, kExponential, kInverse };
 
-  double start, end, steps, delay;
+  double start, end;
+  std::int64_t steps, delay;
   Shape shape;
 
   double at(std::int64_t step) const {
-    if (start == end) return start;
-    const double progress = std::clamp((static_cast<double>(step) - delay) / steps, 0.0, 1.0);
-    if (shape == Shape::kLinear) return std::lerp(start, end, progress);
+    if (step - delay >= steps) return end;
+    const double progress = std::max(static_cast<double>(step - delay) / static_cast<double>(steps), 0.0);
+    if (shape == Shape::kLinear) return start + (end - start) * progress;
     if (shape == Shape::kExponential) return start * std::pow(end / start, progress);
     return 1 / std::lerp(1 / start, 1 / end, progress);
   }

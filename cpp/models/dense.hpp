@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "models/features.hpp"
 #include "runtime/simd.hpp"
 #include "runtime/threads.hpp"
 
@@ -92,6 +93,29 @@ void add_outer(Matrix<const T> d, size_t rows, Matrix<const T> x, size_t columns
 template <class T>
 void add_row_sums(Matrix<const T> d, size_t rows, size_t lanes, T* g, size_t stride) {
   add_products(d, rows, [](size_t, size_t) { return Simd<T>(1); }, 1, lanes, Strided<T>{g, stride, 0});
+}
+
+// The same two products for binary inputs, in time proportional to the active ones.
+template <class T, class Start>
+void multiply_binary(Strided<const T> w, size_t rows, const Encoded& x, size_t active, size_t lanes, Matrix<T> out,
+                     Start start) {
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t lane = 0; lane < lanes; ++lane) {
+      T sum = start(row);
+      for (size_t k = 0; k < active; ++k) sum += w(row, x.active(lane)[k]);
+      out[row][lane] = sum;
+    }
+    std::fill(out[row] + lanes, out[row] + padded(lanes), T(0));
+  }
+}
+
+template <class T>
+void add_outer_binary(Matrix<const T> d, size_t rows, const Encoded& x, size_t active, size_t lanes, Strided<T> g) {
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t lane = 0; lane < lanes; ++lane) {
+      for (size_t k = 0; k < active; ++k) g(row, x.active(lane)[k]) += d[row][lane];
+    }
+  }
 }
 
 }  // namespace rlfast

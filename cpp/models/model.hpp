@@ -5,6 +5,7 @@
 #include <memory>
 #include <variant>
 
+#include "models/features.hpp"
 #include "runtime/elements.hpp"
 
 namespace rlfast {
@@ -16,7 +17,11 @@ using Weights = std::variant<Buffer<float>, Buffer<double>>;
 struct Tape {
   Table<double> outputs;
   Table<float> activations;
+  Encoded inputs;
 };
+
+class Estimate;
+struct Function;
 
 class Model {
  public:
@@ -30,25 +35,27 @@ class Model {
 
   // Adds Σ_lanes d · ∇outputs to `gradient`. The caller has run forward, and has replaced tape.outputs by d, which is
   // zero in the padding. Uses up the tape.
-  virtual void backward(const Weights& weights, Matrix<const double> obs, size_t lanes, Tape& tape,
-                        Weights& gradient) const = 0;
+  virtual void backward(const Weights& weights, size_t lanes, Tape& tape, Weights& gradient) const = 0;
 
-  size_t obs_size = 0, num_outputs = 0, num_weights = 0;
+  // The same function, in the form that learns one step at a time.
+  virtual std::unique_ptr<Estimate> estimate(const Function& function, bool traced) const = 0;
+
+  FeaturesPtr features;
+  bool is_linear = false;
+  size_t num_outputs = 0, num_weights = 0;
   double cost = 0;  // of one lane's forward pass, in rough nanoseconds
 };
 
 enum class Activation { kRelu, kTanh };
 
-std::shared_ptr<Model> make_linear(size_t obs_size, size_t num_outputs);
-std::shared_ptr<Model> make_mlp(size_t obs_size, const std::vector<size_t>& hidden, size_t num_outputs,
+std::shared_ptr<Model> make_linear(FeaturesPtr features, size_t num_outputs);
+std::shared_ptr<Model> make_mlp(FeaturesPtr features, const std::vector<size_t>& hidden, size_t num_outputs,
                                 Activation activation);
 
 // A model with its weights.
 struct Function {
   void forward(Matrix<const double> obs, size_t lanes, Tape& tape) const { model->forward(weights, obs, lanes, tape); }
-  void backward(Matrix<const double> obs, size_t lanes, Tape& tape, Weights& gradient) const {
-    model->backward(weights, obs, lanes, tape, gradient);
-  }
+  void backward(size_t lanes, Tape& tape, Weights& gradient) const { model->backward(weights, lanes, tape, gradient); }
 
   std::shared_ptr<const Model> model;
   Weights weights;

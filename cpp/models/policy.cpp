@@ -109,59 +109,7 @@ struct Choices {
   }
 };
 
-class UniformDiscrete final : public Policy {
- public:
-  explicit UniformDiscrete(size_t num_actions)
-      : count_(static_cast<double>(num_actions)), log_prob_(-std::log(count_)) {}
-
-  Tape tape(size_t) const override { return {}; }
-
-  RLFAST_KERNEL void act(const Situation& situation, ActionStreams& streams, Tape&, Matrix<double> actions,
-                         double* log_probs) const override {
-    streams.uniform(situation.lanes, actions[0]);
-    for_each_vector(situation.lanes, [&](size_t lane) {
-      store(actions[0] + lane, xsimd::floor(load(actions[0] + lane) * count_));
-      if (log_probs) store(log_probs + lane, Doubles(log_prob_));
-    });
-  }
-
- private:
-  double count_, log_prob_;
-};
-
-class UniformBox final : public Policy {
- public:
-  UniformBox(std::vector<double> low, std::vector<double> high) : low_(std::move(low)), high_(std::move(high)) {
-    for (size_t k = 0; k < low_.size(); ++k) log_density_ -= std::log(high_[k] - low_[k]);
-  }
-
-  Tape tape(size_t) const override { return {}; }
-
-  RLFAST_KERNEL void act(const Situation& situation, ActionStreams& streams, Tape&, Matrix<double> actions,
-                         double* log_probs) const override {
-    for (size_t k = 0; k < low_.size(); ++k) {
-      streams.uniform(situation.lanes, actions[k]);
-      for_each_vector(situation.lanes, [&](size_t lane) {
-        store(actions[k] + lane, to_single(fma(load(actions[k] + lane), high_[k] - low_[k], low_[k])));
-      });
-    }
-    if (log_probs) std::fill_n(log_probs, situation.lanes, log_density_);
-  }
-
- private:
-  std::vector<double> low_, high_;
-  double log_density_ = 0;
-};
-
 }  // namespace
-
-std::shared_ptr<Policy> make_uniform_policy(size_t num_actions) {
-  return std::make_shared<UniformDiscrete>(num_actions);
-}
-
-std::shared_ptr<Policy> make_uniform_policy(std::vector<double> low, std::vector<double> high) {
-  return std::make_shared<UniformBox>(std::move(low), std::move(high));
-}
 
 ModelPolicy::ModelPolicy(std::shared_ptr<const Function> function_, Rule rule, double epsilon)
     : function(std::move(function_)), rule_(rule), epsilon_(epsilon) {
@@ -210,12 +158,16 @@ RLFAST_KERNEL void ModelPolicy::probabilities(const Situation& situation, Tape& 
   });
 }
 
+double ModelPolicy::likelihood(const Situation& situation, Matrix<const double> actions, Tape& tape) const {
+  probabilities(situation, tape);
+  return tape.outputs[to_index(actions[0][0])][0];
+}
+
 // ∂ ln π(action) / ∂ output_a = [a = action] - π_a, and ∂ H / ∂ output_a = -π_a (ln π_a + H).
 RLFAST_KERNEL void ModelPolicy::add_gradient(const Situation& situation, const double* actions,
                                              const double* advantages, const double* bonuses, Tape& tape,
                                              Weights& gradient) const {
-  const Situation whole{padded(situation.lanes), situation.obs, situation.allowed};
-  for_each_distribution(whole, tape, [=](size_t first, const Choices& masses, const Row& total) {
+  for_each_distribution(situation, tape, [=](size_t first, const Choices& masses, const Row& total) {
     Row scale;
     masses.fill(scale.data(), [&](size_t lane) { return 1.0 / total.at(lane); });
     const auto p = [&](size_t a, size_t lane) { return masses.at(a, lane) * scale.at(lane); };
@@ -235,7 +187,10 @@ RLFAST_KERNEL void ModelPolicy::add_gradient(const Situation& situation, const d
       return fma(load(bonuses + first + lane), surprise(a, lane) - p(a, lane) * entropy.at(lane), score(a, lane));
     });
   });
-  function->backward(situation.obs, situation.lanes, tape, gradient);
+  for (size_t a = 0; a < function->model->num_outputs; ++a) {
+    std::fill(tape.outputs[a] + situation.lanes, tape.outputs[a] + padded(situation.lanes), 0.0);
+  }
+  function->backward(situation.lanes, tape, gradient);
 }
 
 }  // namespace rlfast

@@ -8,13 +8,6 @@
 
 namespace rlfast {
 
-// What a policy acts on.
-struct Situation {
-  size_t lanes;
-  Matrix<const double> obs;
-  Matrix<const double> allowed = {};  // 1 or 0 for each action; null if all are allowed
-};
-
 class Policy {
  public:
   virtual ~Policy() = default;
@@ -25,11 +18,17 @@ class Policy {
   virtual void act(const Situation& situation, ActionStreams& streams, Tape& tape, Matrix<double> actions,
                    double* log_probs) const = 0;
 
+  // The probability, or the density, of the action in lane 0.
+  virtual double likelihood(const Situation& situation, Matrix<const double> actions, Tape& tape) const = 0;
+
   double cost = 0.5;  // of one lane's action, in rough nanoseconds
 };
 
 std::shared_ptr<Policy> make_uniform_policy(size_t num_actions);
 std::shared_ptr<Policy> make_uniform_policy(std::vector<double> low, std::vector<double> high);
+
+// `probabilities` is [state][action].
+std::shared_ptr<Policy> make_table_policy(Shared<double> probabilities, size_t num_actions);
 
 // How a model's outputs become probabilities.
 enum class Rule {
@@ -46,12 +45,12 @@ class ModelPolicy final : public Policy {
   Tape tape(size_t lanes) const override { return function->model->tape(lanes); }
   void act(const Situation& situation, ActionStreams& streams, Tape& tape, Matrix<double> actions,
            double* log_probs) const override;
+  double likelihood(const Situation& situation, Matrix<const double> actions, Tape& tape) const override;
 
   // Leaves them in tape.outputs.
   void probabilities(const Situation& situation, Tape& tape) const;
 
-  // Adds Σ_lanes advantage ∇ln π(action) + bonus ∇entropy, for a softmax. Both rows are zero in their padding;
-  // `bonuses` may be null.
+  // Adds Σ_lanes advantage ∇ln π(action) + bonus ∇entropy, for a softmax. `bonuses` may be null.
   void add_gradient(const Situation& situation, const double* actions, const double* advantages, const double* bonuses,
                     Tape& tape, Weights& gradient) const;
 

@@ -16,4 +16,10 @@ void predict_outputs(const Function& function, const Query& query, double* out);
 void predict_probabilities(const ModelPolicy& policy, const Query& query, double* out);
 void predict_actions(const ModelPolicy& policy, const Query& query, uint64_t key, Elements out);
 
+// Adds the gradient of Σ errors · outputs.
+void predict_gradient(const Function& function, const Query& query, const double* errors, Weights& gradient);
+
+// `out` starts at zero.
+void predict_features(const Features& features, const Query& query, double* out);
+
 }  // namespace rlfast

@@ -42,8 +42,20 @@ class Archive {
     field(name, numbers.size(), [&](size_t i) -> auto& { return numbers[i]; });
   }
 
+  // A field whose length varies.
+  template <class Container>
+  void list(const std::string& name, Container& numbers) {
+    numbers.resize(length(name, numbers.size()));
+    field(name, numbers);
+  }
+
+  template <class T>
+  void number(const std::string& name, T& x) {
+    field(name, 1, [&](size_t) -> auto& { return x; });
+  }
+
   void count(const std::string& name, int64_t& n) {
-    field(name, 1, [&](size_t) -> auto& { return n; });
+    number(name, n);
     require(0 <= n && n <= int64_t{1} << 62, name);
   }
 

@@ -84,6 +84,13 @@ RLFAST_INLINE SinCos<V> sin_cos_near_zero(V x) {
   return {select(is_far, far.sin, near.sin), select(is_far, far.cos, near.cos)};
 }
 
+// cos πx, within 4e-16 for |x| < 1e15.
+template <class V>
+RLFAST_INLINE V cos_pi(V x) {
+  const V rounded = x + kRounder;
+  return from_bits(to_bits(sin_cos_series<10>((x - (rounded - kRounder)) * kPi).cos) ^ to_bits(rounded) << 63);
+}
+
 // The same angle in [-π, π].
 template <class V>
 RLFAST_INLINE V wrap_angle(V x) {

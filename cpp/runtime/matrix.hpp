@@ -17,6 +17,11 @@ inline constexpr size_t kWidestVector = 16;  // floats in AVX-512
 constexpr size_t ceil_div(size_t n, size_t d) { return (n + d - 1) / d; }
 constexpr size_t padded(size_t lanes) { return ceil_div(lanes, kWidestVector) * kWidestVector; }
 
+// States and discrete actions travel in rows of doubles. Signed conversions are one instruction, and unsigned ones
+// many.
+constexpr size_t to_index(double x) { return static_cast<size_t>(static_cast<int64_t>(x)); }
+constexpr double from_index(size_t i) { return static_cast<double>(static_cast<int64_t>(i)); }
+
 // A view: m[row][lane].
 template <class T>
 struct Matrix {
@@ -47,6 +52,13 @@ class Table : public Matrix<T> {
   static size_t stride_for(size_t lanes) { return lanes < 128 ? padded(lanes) : padded(lanes) | kWidestVector; }
 
   Buffer<T> storage_;
+};
+
+// What a policy acts on.
+struct Situation {
+  size_t lanes;
+  Matrix<const double> obs;
+  Matrix<const double> allowed = {};  // 1 or 0 for each action; null if all are allowed
 };
 
 // A set of lanes, one bit each.

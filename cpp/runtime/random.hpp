@@ -76,6 +76,9 @@ struct ActionStreams {
   // One draw from [0, 1) for each lane. `out` is a padded row.
   void uniform(size_t lanes, double* out);
 
+  // The same draw, for one lane.
+  double uniform(size_t lane) { return from_index(xoroshiro(a[lane], b[lane]) >> 12) * 0x1p-52; }
+
   alignas(kCacheLine) std::array<uint64_t, kMaxLanes> a{}, b{};
 };
 

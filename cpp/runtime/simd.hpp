@@ -84,6 +84,25 @@ RLFAST_INLINE Condition<Doubles> vector_mask(Mask mask, size_t lane) {
   return Condition<Doubles>::from_mask((mask >> lane) & first_lanes(Doubles::size));
 }
 
+// The greatest lane, and the sum of the lanes. On AVX, xsimd's own move data between halves twice, which is slow.
+RLFAST_INLINE double largest(Doubles x) {
+#if XSIMD_WITH_AVX && !XSIMD_WITH_AVX512F
+  const __m128d half = _mm_max_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd(x, 1));
+  return _mm_cvtsd_f64(_mm_max_sd(half, _mm_unpackhi_pd(half, half)));
+#else
+  return xsimd::reduce_max(x);
+#endif
+}
+
+RLFAST_INLINE double sum_of(Doubles x) {
+#if XSIMD_WITH_AVX && !XSIMD_WITH_AVX512F
+  const __m128d half = _mm_add_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd(x, 1));
+  return _mm_cvtsd_f64(_mm_add_sd(half, _mm_unpackhi_pd(half, half)));
+#else
+  return xsimd::reduce_add(x);
+#endif
+}
+
 // Copies whole vectors, so it may write a little past `lanes`.
 inline void copy_rows(Matrix<const double> from, size_t rows, size_t lanes, Matrix<double> to) {
   for (size_t row = 0; row < rows; ++row) {

@@ -1,12 +1,16 @@
 """Reinforcement learning with function approximation, at the speed of the hardware."""
 
-from rlfast import plot
+from rlfast import exact, plot, problems
 from rlfast._files import load
 from rlfast._native import build_info, core, cpu
 from rlfast.agent import Agent, History
+from rlfast.algorithms.online import LSTD, TD, ExpectedSarsa, MonteCarlo, QLearning, Sarsa
 from rlfast.algorithms.reinforce import Reinforce
-from rlfast.envs import make
-from rlfast.models import MLP, Raw
+from rlfast.envs.make import make
+from rlfast.finite.grid import GridWorld
+from rlfast.finite.mdp import FiniteMDP
+from rlfast.models.features import RBF, FeatureTable, Fourier, Polynomial, Raw, Tabular, Tiles
+from rlfast.models.mlp import MLP
 from rlfast.policies import GreedyPolicy, SoftmaxPolicy
 from rlfast.rollouts import Evaluation, estimate_gradient, evaluate, rollout
 from rlfast.schedules import Decay
@@ -16,24 +20,40 @@ __version__ = cpu.version
 DivergenceError = core.DivergenceError
 
 __all__ = [
+    "LSTD",
     "MLP",
+    "RBF",
+    "TD",
     "Agent",
     "Decay",
     "DivergenceError",
     "Evaluation",
+    "ExpectedSarsa",
+    "FeatureTable",
+    "FiniteMDP",
+    "Fourier",
     "GreedyPolicy",
+    "GridWorld",
     "History",
+    "MonteCarlo",
+    "Polynomial",
+    "QLearning",
     "Raw",
     "Reinforce",
+    "Sarsa",
     "SoftmaxPolicy",
+    "Tabular",
+    "Tiles",
     "Transitions",
     "advantages",
     "build_info",
     "discounted_returns",
     "estimate_gradient",
     "evaluate",
+    "exact",
     "load",
     "make",
     "plot",
+    "problems",
     "rollout",
 ]

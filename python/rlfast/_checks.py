@@ -1,9 +1,9 @@
 """Checks of single arguments. Each returns the value in its plain form, or raises an error that names it."""
 
 import math
-import numbers
 import os
 from collections.abc import Collection
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ _MOST_THREADS = 1024
 def _real(name: str, value: Any) -> Any:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     return value
 
@@ -83,6 +83,25 @@ def array(name: str, value: object, dtype: type[Scalar], shape: tuple[int, ...] 
     if shape is not None and result.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {result.shape}")
     return result
+
+
+def frozen(
+    name: str, value: object, dtype: type[Scalar], shape: tuple[int | None, ...] | None = None
+) -> NDArray[Scalar]:
+    """The same, as a copy that nobody can change. None in the shape is any positive size."""
+    result = array(name, value, dtype)
+    if shape is not None and not (
+        result.ndim == len(shape) and all(n and m in (n, None) for n, m in zip(result.shape, shape, strict=True))
+    ):
+        raise ValueError(f"{name} must have shape {str(shape).replace('None', 'k')}, not {result.shape}")
+    result = result.copy()
+    result.flags.writeable = False
+    return result
+
+
+def numbers(name: str, value: object) -> Array:
+    """An array of real numbers in their own dtype, which need not be finite."""
+    return core.numbers(name, value)
 
 
 def threads(value: object) -> int:

@@ -1,6 +1,7 @@
 """Saved files: one `.npz` of plain arrays and a JSON header, with no pickle in it."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -9,10 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, ClassVar, TypeAlias
 
+import gymnasium
 import numpy as np
 
 from rlfast._checks import Array
-from rlfast._settings import from_json, to_json
+from rlfast._settings import Settings
+from rlfast.envs import trees
 
 FORMAT = 1
 
@@ -42,10 +45,42 @@ class Saveable(ABC):
     def save(self, path: PathLike) -> None:
         """Write a file for `rlfast.load`, at exactly this path. A save that fails leaves the old file whole."""
         header, arrays = self._describe()
-        kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("rlfast."))
-        arrays["header"] = np.frombuffer(json.dumps({"kind": kind, **header}, default=to_json).encode(), np.uint8)
+        text = json.dumps({"kind": _kind(self), **header}, default=functools.partial(to_json, arrays))
+        arrays["header"] = np.frombuffer(text.encode(), np.uint8)
         with replacing(path) as file:
             np.savez(file, rlfast_format=FORMAT, **arrays)  # type: ignore[arg-type]
+
+
+def _kind(saveable: Saveable) -> str:
+    return next(cls.__name__ for cls in type(saveable).__mro__ if cls.__module__.startswith("rlfast."))
+
+
+def to_json(arrays: Arrays, value: object) -> object:
+    """The `default` hook of `json.dumps`. Arrays in the header go into `arrays`, and leave their name."""
+    if isinstance(value, np.ndarray):
+        name = next((name for name, array in arrays.items() if array is value), f"header.{len(arrays)}")
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, np.generic | np.dtype):
+        return value.name if isinstance(value, np.dtype) else value.item()
+    if isinstance(value, Settings):
+        return {"class": type(value).__name__, **value._fields()}
+    if isinstance(value, gymnasium.Space):
+        return trees.describe(value)
+    if isinstance(value, Saveable):
+        return {"saved": _kind(value), "parts": value._describe()}
+    raise TypeError(f"{value!r} cannot be saved, since a file holds no code")
+
+
+def _from_json(arrays: Arrays, fields: dict[str, Any]) -> object:
+    """The `object_hook` of `json.loads`. It makes nothing but rlfast's own objects, whose checks then run."""
+    if "array" in fields:
+        return arrays[fields["array"]]
+    if "class" in fields:
+        return Settings.by_name[fields.pop("class")](**fields)
+    if "saved" in fields:
+        return Saveable.by_name[fields["saved"]]._rebuild(*fields["parts"])
+    return trees.rebuild(fields) if "space" in fields else fields
 
 
 @contextlib.contextmanager
@@ -90,4 +125,5 @@ def _read(file: IO[bytes]) -> tuple[Header, Arrays]:
         if (version := archive["rlfast_format"].item()) != FORMAT:
             raise ValueError(f"its format is {version!r}, and this rlfast reads {FORMAT}; a newer one may open it")
         arrays = {name: archive[name] for name in archive if name != "rlfast_format"}
-    return json.loads(arrays.pop("header").tobytes(), object_hook=from_json), arrays
+    header = json.loads(arrays["header"].tobytes(), object_hook=functools.partial(_from_json, arrays))
+    return header, {name: array for name, array in arrays.items() if not name.startswith("header")}

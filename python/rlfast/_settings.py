@@ -1,13 +1,19 @@
-"""The base of everything that is a frozen description: models, schedules, algorithms."""
+"""The base of everything that is a frozen description: models, schedules, algorithms, tasks."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Settings:
-    """A frozen dataclass whose fields are checked when it is made, and which can be written as JSON."""
+    """A frozen dataclass whose fields are checked when it is made, and which can be saved.
+
+    A subclass that may hold arrays says `eq=False`, and so keeps the comparison below.
+    """
 
     by_name: ClassVar[dict[str, type["Settings"]]] = {}
 
@@ -20,13 +26,18 @@ class Settings:
         if not (optional and value is None):
             object.__setattr__(self, name, check(name, value, *limits))
 
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
 
-def to_json(settings: Settings) -> dict[str, Any]:
-    """The `default` hook of `json.dumps`."""
-    fields = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
-    return {"class": type(settings).__name__, **fields}
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(map(_same, self._fields().values(), other._fields().values()))
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._fields()), ()
 
 
-def from_json(fields: dict[str, Any]) -> object:
-    """The `object_hook` of `json.loads`. It makes nothing but settings, whose own checks then run."""
-    return Settings.by_name[fields.pop("class")](**fields) if "class" in fields else fields
+def _same(a: Any, b: Any) -> bool:
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else bool(a == b)

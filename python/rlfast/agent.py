@@ -15,9 +15,9 @@ from rlfast._files import Arrays, Header, Saveable
 from rlfast._native import core
 from rlfast._progress import Progress
 from rlfast.algorithms import Algorithm
-from rlfast.envs.task import task_of
-from rlfast.policies import Policy
-from rlfast.weights import Weights
+from rlfast.envs.resolve import task_of
+from rlfast.models.weights import Weights
+from rlfast.transitions import Transitions, recorded
 
 _UNITS = ("steps", "episodes")
 _SLICE = 0.03  # seconds of native work between looks at the progress bar
@@ -48,6 +48,7 @@ class Agent(Saveable):
             raise TypeError(f"algorithm must be settings such as rlfast.Reinforce(), not {algorithm!r}")
         self._env = task_of(env)
         self._algorithm = algorithm._completed(self._env)
+        self._snapshot: tuple[int, core.Function] | None = None
         self._seed = _seeds.resolve(seed)
         self._threads = None if threads is None else check.threads(threads)
         self._run, self._bound = self._algorithm._start(self._env, weights, self._seed, check.threads(threads))
@@ -80,26 +81,37 @@ class Agent(Saveable):
         return History(*self._run.history())
 
     @property
-    def policy(self) -> Policy:
-        """A snapshot of the policy, which further training leaves alone."""
-        return self._algorithm._policy(self._env, self._run.function())
+    def policy(self) -> Any:
+        """A snapshot of the policy: greedy for action values, and the one that was given for state values."""
+        return self._algorithm._policy(self._env, self._bound, self._function())
 
     @property
     def weights(self) -> Weights:
         """The weights, read-only. Assign a whole mapping to change them; the optimiser keeps its state."""
-        return self._bound.weights(self._run.function())
+        return self._bound.weights(self._function())
 
     @weights.setter
     def weights(self, weights: Mapping[str, Any]) -> None:
-        self._run.set_weights(self._bound.flatten(weights))
+        self._algorithm._require_settable(weights)
+        self._run.set_weights(core.Function(self._bound.native, self._bound.flatten(weights)))
+        self._snapshot = None
+
+    def _function(self) -> core.Function:
+        if self._snapshot is None or self._snapshot[0] != self.steps:
+            self._snapshot = self.steps, self._algorithm._function(self._run, self._bound)
+        return self._snapshot[1]
 
     def values(self, obs: ArrayLike) -> NDArray[np.float64]:
-        """Return the learned value of each observation."""
-        function = self._run.value_function()
-        if function is None:
-            raise ValueError("this agent learns no values: give Reinforce a model as its baseline")
-        array, shape = self._env.spaces.batch(obs)
-        return function.outputs(array, check.threads(self._threads)).reshape(shape)
+        """Return state values, `[N]`, or action values, `[N, A]`, with -∞ for an action that is not allowed."""
+        function, own = self._algorithm._values(self._run, self._function())
+        spaces = self._env.spaces
+        rows, shape = spaces.batch(obs)
+        values = function.outputs(rows, check.threads(self._threads))
+        if not (own and self._bound.actions):
+            return values.reshape(shape)
+        if spaces.allowed is not None:
+            values[~spaces.allowed[rows.ravel()]] = -np.inf
+        return values.reshape(*shape, spaces.num_actions)
 
     def train(
         self,
@@ -128,6 +140,13 @@ class Agent(Saveable):
         unit = next(iter(asked), "episodes")
         pace = ("episodes", 1) if every is None else (unit, check.count("every", every))
 
+        if self._algorithm._needs_endings:
+            self._env.require_endings(type(self._algorithm).__name__)
+        elif "steps" not in asked and (asked or callback is None):
+            self._env.require_endings("a budget without steps")
+        elif callback and pace[0] == "episodes":
+            self._env.require_endings("a callback without `every` steps")
+
         with self._turn(), contextlib.closing(Progress(progress, asked.get(unit), unit)) as bar:
             origin = {u: self._count(u) - self._ahead[u] for u in _UNITS}
             goal = {u: min(origin[u] + asked.get(u, check.LARGEST_COUNT), check.LARGEST_COUNT) for u in _UNITS}
@@ -150,6 +169,20 @@ class Agent(Saveable):
             self._ahead = {u: max(self._count(u) - goal[u], 0) for u in _UNITS}
         return self
 
+    def update(self, data: Transitions) -> "Agent":
+        """Learn from recorded transitions, row by row in time order, and return the agent. Each row counts as a step.
+
+        An episode goes on, with its trace, for as long as each row starts at the last one's successor, also from one
+        call to the next. Learners with traces, and Monte Carlo, take the instances one after another.
+        """
+        if not self._algorithm._learns_from_data:
+            name = type(self._algorithm).__name__
+            raise TypeError(f"{name} must choose its own actions; for recorded data, use QLearning or ExpectedSarsa")
+        arrays = recorded(data, self._env.spaces, self._env.dynamics().mask_size > 0)
+        with self._turn():
+            self._run.update(**arrays)
+        return self
+
     def _count(self, unit: str) -> int:
         return self.steps if unit == "steps" else self.episodes
 
@@ -158,11 +191,14 @@ class Agent(Saveable):
         if self._training.locked():
             raise RuntimeError("this agent is already training; a callback may read and save it, but not train it")
         with self._training:
-            yield
+            try:
+                yield
+            finally:
+                self._snapshot = None
 
     def __repr__(self) -> str:
         done = f"{self.steps:,} steps, {self.episodes:,} episodes"
-        return f"<Agent: {type(self._algorithm).__name__} on {self._env.id}, seed {self._seed}, {done}>"
+        return f"<Agent: {type(self._algorithm).__name__} on {self._env.name}, seed {self._seed}, {done}>"
 
     def _describe(self) -> tuple[Header, Arrays]:
         header = {"env": self._env, "algorithm": self._algorithm, "seed": self._seed, "threads": self._threads}

@@ -1,6 +1,5 @@
 """The `rlfast` command. An algorithm's flags are the fields of its dataclass."""
 
-import inspect
 import sys
 import time
 from collections.abc import Sequence
@@ -19,7 +18,8 @@ from rlfast._files import replacing
 from rlfast._parse import parse_setting
 from rlfast._settings import Settings
 from rlfast.algorithms import Algorithm
-from rlfast.models import Model
+from rlfast.models.base import Model
+from rlfast.policies import Policy
 
 A = TypeVar("A", bound=Algorithm)
 
@@ -132,11 +132,17 @@ _REGISTRY = ConstructorRegistry()
 def _as_python(info: PrimitiveTypeInfo) -> PrimitiveConstructorSpec[Any] | None:
     """Numbers, models and schedules are typed as in Python. Their own dataclasses check them."""
     kinds = set(get_args(info.type) if get_origin(info.type) in (Union, UnionType) else [info.type])
-    if not kinds & {int, float, Model}:
+    if not kinds & {int, float, Model, Policy}:
         return None
     return PrimitiveConstructorSpec(
         nargs=1,
-        metavar="MODEL" if Model in kinds else "NUMBER|DECAY" if rlfast.Decay in kinds else "NUMBER",
+        metavar="POLICY"
+        if Policy in kinds
+        else "MODEL"
+        if Model in kinds
+        else "NUMBER|DECAY"
+        if rlfast.Decay in kinds
+        else "NUMBER",
         instance_from_str=lambda texts: parse_setting(texts[0]),
         is_instance=lambda _: True,
         str_from_instance=lambda value: [str(value)],
@@ -145,7 +151,7 @@ def _as_python(info: PrimitiveTypeInfo) -> PrimitiveConstructorSpec[Any] | None:
 
 def _parse(args: list[str]) -> Any:
     algorithms = [
-        cls for cls in Settings.by_name.values() if issubclass(cls, Algorithm) and not inspect.isabstract(cls)
+        cls for cls in Settings.by_name.values() if issubclass(cls, Algorithm) and cls.__name__ in rlfast.__all__
     ]
     options: dict[str, Any] = {"registry": _REGISTRY, "config": [OmitArgPrefixes, DisallowNone]}
     if args[:1] == ["evaluate"]:

@@ -12,11 +12,12 @@ from rlfast import _checks as check
 from rlfast import _seeds
 from rlfast._checks import Array
 from rlfast._native import core
+from rlfast.acting import native_policy
 from rlfast.algorithms.reinforce import WEIGHTINGS
-from rlfast.envs import make
-from rlfast.envs.task import task_of
+from rlfast.envs.make import make
+from rlfast.envs.resolve import task_of
 from rlfast.envs.vector import VectorEnv
-from rlfast.policies import SoftmaxPolicy, native_policy
+from rlfast.policies import SoftmaxPolicy
 from rlfast.transitions import Transitions
 
 _Fields = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
@@ -46,8 +47,8 @@ def rollout(
         out = Transitions.__new__(Transitions)  # there is nothing to check yet
     else:
         arrays = _reusable(out, fields)
-    episode_returns = core.rollout(env._core, native, key, *arrays.values())
-    vars(out).update(arrays, episode_returns=episode_returns)
+    episode_returns = core.rollout(env._core, native, key, **arrays)
+    vars(out).update({"next_allowed": None} | arrays, episode_returns=episode_returns)
     return out
 
 
@@ -66,6 +67,7 @@ def _fields(env: VectorEnv, steps: int) -> _Fields:
         "terminated": flags,
         "truncated": flags,
         "log_probs": numbers,
+        **({"next_allowed": ((*rows, masks), np.dtype(np.bool_))} if (masks := env._task.dynamics().mask_size) else {}),
     }
 
 
@@ -142,12 +144,13 @@ def estimate_gradient(
         raise TypeError(f"only a SoftmaxPolicy has a policy gradient, not {policy!r}")
     task = task_of(env)
     policy._spaces.require_same(task.spaces, "policy")
+    task.require_endings("estimate_gradient")
     gradient = core.estimate_gradient(
         task.native(),
         policy._function,
         check.count("episodes", episodes),
         check.fraction("gamma", gamma),
-        check.choice("weighting", weighting, WEIGHTINGS),
+        WEIGHTINGS.index(check.choice("weighting", weighting, WEIGHTINGS)),
         _seeds.key(seed, "episodes"),
         check.threads(threads),
     )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from rlfast import _checks as check
 from rlfast._checks import Array
 from rlfast._native import core
+from rlfast.envs.spaces import Spaces
 
 
 @dataclass(eq=False, repr=False)
@@ -16,7 +17,8 @@ class Transitions:
     """Arrays of shape `[steps, num_envs, ...]`, or `[steps, ...]` for one instance. Every row is a real transition.
 
     `next_obs` is the true successor, also where an episode ended. `episode_returns` holds the whole return of each
-    episode that ended in a rollout, by step and then by instance.
+    episode that ended in a rollout, by step and then by instance. Where actions are masked, `next_allowed` has a flag
+    for each action in `next_obs`.
     """
 
     obs: Array
@@ -27,6 +29,7 @@ class Transitions:
     truncated: NDArray[np.bool_]
     _: KW_ONLY
     log_probs: NDArray[np.float32] | None = None
+    next_allowed: NDArray[np.bool_] | None = None
     episode_returns: NDArray[np.float64] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -38,6 +41,10 @@ class Transitions:
             raise ValueError(f"next_obs must have the shape of obs, {self.obs.shape}, not {self.next_obs.shape}")
         if self.log_probs is not None:
             self.log_probs = check.array("log_probs", self.log_probs, np.float32, shape)
+        if self.next_allowed is not None:
+            self.next_allowed = _elements(
+                "next_allowed", check.array("next_allowed", self.next_allowed, np.bool_), shape
+            )
 
     def _outcomes(self) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
         rewards = check.array("rewards", self.rewards, np.float32)
@@ -71,6 +78,41 @@ def _columns(data: Transitions, **values: ArrayLike) -> list[Any]:
         array = check.array(name, value, np.float64)
         columns.append(check.array(name, array, np.float64, shape) if array.ndim else np.full(shape, array))
     return [column if column.ndim == 2 else column[:, None] for column in columns]
+
+
+def recorded(data: Transitions, spaces: Spaces, masked: bool) -> dict[str, Any]:
+    """The core's arrays, `[steps, num_envs, ...]`, checked against an environment."""
+    rewards, terminated, truncated = _columns(data)
+    arrays = {
+        "obs": spaces.batch(data.obs)[0],
+        "actions": spaces.action_rows(data.actions),
+        "next_obs": spaces.batch(data.next_obs, "next_obs")[0],
+    }
+    for name, array in arrays.items():
+        if array.shape[:-1] != np.shape(data.rewards):
+            raise ValueError(
+                f"{name} must have one entry for each reward, {np.shape(data.rewards)}, not {array.shape[:-1]}"
+            )
+        arrays[name] = array.reshape(*rewards.shape, array.shape[-1])
+    allowed = next_allowed = None
+    if data.next_allowed is not None:
+        shape = (*np.shape(data.rewards), spaces.num_actions)
+        next_allowed = check.array("next_allowed", data.next_allowed, np.bool_, shape).reshape(
+            *rewards.shape, shape[-1]
+        )
+        if not (next_allowed.any(2) | terminated).all():
+            raise ValueError("next_allowed leaves no action in a row that did not terminate")
+        allowed = np.ones_like(next_allowed)  # all that is known is what the row before says
+        allowed[1:] = next_allowed[:-1] | (terminated | truncated)[:-1, :, None]
+    if spaces.allowed is not None:
+        allowed, by_table = spaces.allowed[arrays["obs"][..., 0]], spaces.allowed[arrays["next_obs"][..., 0]]
+        next_allowed = by_table if next_allowed is None else next_allowed
+        if not np.take_along_axis(allowed, arrays["actions"], 2).all():
+            raise ValueError("actions has one that its state does not allow")
+    if masked and next_allowed is None:
+        raise ValueError("this environment masks its actions, so data needs next_allowed")
+    flags = {"terminated": terminated, "truncated": truncated, "allowed": allowed, "next_allowed": next_allowed}
+    return {**arrays, "rewards": rewards, **flags}
 
 
 def discounted_returns(data: Transitions, next_values: ArrayLike, *, gamma: float) -> NDArray[np.float64]:

@@ -2,17 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import TypeVar
+from typing import Any, ClassVar
+
+from typing_extensions import Self
 
 from rlfast import _checks as check
 from rlfast._native import core
 from rlfast._settings import Settings
 from rlfast.envs.task import Task
-from rlfast.models import BoundModel, Model, check_model
-from rlfast.policies import Policy
+from rlfast.models.base import BoundModel, Model, check_model
 from rlfast.schedules import Decay, check_schedule
-
-A = TypeVar("A", bound="Algorithm")
 
 
 def check_rate(name: str, value: object) -> float | Decay:
@@ -25,7 +24,7 @@ def rounded(default: float) -> float:
     return float(f"{default:.2g}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Algorithm(Settings, ABC):
     """What all algorithms share. A setting left at None is chosen by the agent, and shown in `agent.algorithm`."""
 
@@ -37,13 +36,16 @@ class Algorithm(Settings, ABC):
     learning_rate: float | Decay | None = None
     """The step size α."""
 
+    _needs_endings: ClassVar[bool] = False
+    _learns_from_data: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         self._check("model", check_model, optional=True)
         self._check("gamma", check.fraction)
         self._check("learning_rate", check_rate, optional=True)
 
     @abstractmethod
-    def _completed(self: A, task: Task) -> A:
+    def _completed(self, task: Task) -> Self:
         """These settings with every choice made, from the spaces and the model alone."""
 
     @abstractmethod
@@ -51,5 +53,16 @@ class Algorithm(Settings, ABC):
         """A new run of completed settings, and the model whose weights it learns."""
 
     @abstractmethod
-    def _policy(self, task: Task, function: core.Function) -> Policy:
+    def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> Any:
         """The policy that the learned function stands for."""
+
+    def _function(self, run: core.Run, bound: BoundModel) -> core.Function:
+        """A snapshot of what has been learned."""
+        return run.function()
+
+    def _values(self, run: core.Run, function: core.Function) -> tuple[core.Function, bool]:
+        """The learned values, and whether they are those of the model whose weights users see."""
+        return function, True
+
+    def _require_settable(self, weights: object) -> None:
+        """Raise if the learner cannot be given weights."""

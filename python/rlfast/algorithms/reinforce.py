@@ -7,8 +7,11 @@ from rlfast import _checks as check
 from rlfast import _seeds
 from rlfast._native import core
 from rlfast.algorithms import Algorithm, check_rate, rounded
+from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
-from rlfast.models import MLP, BoundModel, Model, check_model
+from rlfast.models.base import BoundModel, Model, check_model
+from rlfast.models.features import Tabular
+from rlfast.models.mlp import MLP
 from rlfast.policies import Policy, SoftmaxPolicy
 from rlfast.schedules import Decay
 
@@ -43,6 +46,8 @@ class Reinforce(Algorithm):
     stepwise: bool = False
     """After each episode, take one plain gradient step for each of its time steps, in order."""
 
+    _needs_endings = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("batch_episodes", check.count, optional=True)
@@ -69,15 +74,15 @@ class Reinforce(Algorithm):
 
     def _completed(self, task: Task) -> "Reinforce":
         task.spaces.require_discrete("Reinforce")
-        model = self.model or MLP((32,), "tanh")
+        model = self.model or (Tabular() if 0 < task.spaces.num_states <= 10**6 else MLP((32,), "tanh"))
         batch_episodes = self.batch_episodes or (1 if self.stepwise else 32)
         optimizer = self.optimizer or ("sgd" if self.stepwise else "adam")
         baseline = self.baseline if self.baseline != "auto" else "mean" if batch_episodes > 1 else None
         rate, baseline_rate = self.learning_rate, self.baseline_learning_rate
         if rate is None:
-            rate = _policy_rate(model, optimizer, batch_episodes, baseline is not None)
+            rate = _policy_rate(model, task.spaces, optimizer, batch_episodes, baseline is not None)
         if baseline_rate is None and isinstance(baseline, Model):
-            baseline_rate = _baseline_rate(baseline, optimizer)
+            baseline_rate = _baseline_rate(baseline, task.spaces, optimizer)
         return dataclasses.replace(
             self,
             model=model,
@@ -95,23 +100,27 @@ class Reinforce(Algorithm):
         policy = BoundModel(self.model, task.spaces, task.spaces.num_actions, _COPIES)
         baseline = None
         if isinstance(self.baseline, Model):
-            baseline = BoundModel(self.baseline, task.spaces, 1, _COPIES).function(None, seed, "baseline")
+            baseline = BoundModel(self.baseline, task.spaces, None, _COPIES).function(None, seed, "baseline")
         key = _seeds.key(seed, "training")
         return core.make_reinforce(task.native(), policy.function(weights, seed), baseline, self, key, threads), policy
 
-    def _policy(self, task: Task, function: core.Function) -> Policy:
-        assert self.model
-        return SoftmaxPolicy._assemble(task.spaces, task, self.model, function.weights)
+    def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> Policy:
+        return SoftmaxPolicy._of(task, bound, function)
+
+    def _values(self, run: core.Run, function: core.Function) -> tuple[core.Function, bool]:
+        if (critic := run.critic()) is None:
+            raise ValueError("this agent learns no values: give Reinforce a model as its baseline")
+        return critic, False
 
 
-def _policy_rate(model: Model, optimizer: str, episodes: int, has_baseline: bool) -> float:
+def _policy_rate(model: Model, spaces: Spaces, optimizer: str, episodes: int, has_baseline: bool) -> float:
     """A noisier estimate takes smaller steps. Adam's do not grow with the gradient, so they need less care."""
     share = min(episodes / 32, 1)
     if optimizer == "adam":
-        return rounded(model._adam_rate() * share**0.5)
+        return rounded(model._adam_rate(spaces) * share**0.5)
     return rounded((0.003 if isinstance(model, MLP) else 0.01) * share * (1 if has_baseline else 0.1))
 
 
-def _baseline_rate(model: Model, optimizer: str) -> float:
+def _baseline_rate(model: Model, spaces: Spaces, optimizer: str) -> float:
     """The baseline must keep up with the policy, and travel as far as the returns are large."""
-    return rounded(10 * model._adam_rate()) if optimizer == "adam" else 0.001
+    return rounded(10 * model._adam_rate(spaces)) if optimizer == "adam" else 0.001

@@ -9,18 +9,18 @@ from numpy.typing import ArrayLike, NDArray
 from rlfast import _seeds
 from rlfast._checks import Array
 from rlfast.envs.instances import Instances
-from rlfast.envs.task import task_of
+from rlfast.envs.resolve import task_of
 
 
 class Env(Instances, gymnasium.Env[Array, Any]):
     """One instance, with no time limit of its own: `gymnasium.make` adds that."""
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["human", "rgb_array"]}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["human", "rgb_array", "ansi"]}  # type: ignore[misc]
 
     def __init__(self, env: str, render_mode: str | None = None, **env_kwargs: Any) -> None:
-        original = self._open(task_of(env).changed(-1, env_kwargs), 1, "Never", 1, render_mode)
-        self.metadata = dict(original.metadata)  # type: ignore[misc]
-        self.observation_space, self.action_space = original.observation_space, original.action_space
+        task = task_of(env).changed(-1, env_kwargs)
+        self.metadata = self._open(task, 1, "Never", 1, render_mode)  # type: ignore[misc]
+        self.observation_space, self.action_space = self._spaces()
         self._seeded_from: np.random.Generator | None = None
 
     @property
@@ -40,15 +40,18 @@ class Env(Instances, gymnasium.Env[Array, Any]):
         if self.np_random is not self._seeded_from:  # the core's stream follows each new generator
             known = self.np_random_seed != -1
             seeds = [_seeds.words(self.np_random_seed if known else self.np_random.integers(2**63))]
-        obs = self._core.reset(seeds, None, values)
+        obs, _ = self._core.reset(seeds, None, values)
         self._seeded_from = self.np_random
         if self.render_mode == "human":
             self.render()
-        return obs[0], {}
+        first = obs[0] if obs.ndim > 1 else obs.item()
+        return first, {} if self._advice is None else {"action_mask": self._advice[first].copy()}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         """Return `(obs, reward, terminated, truncated, info)`."""
         result = self._core.step_one(action)
+        if self._advice is not None:
+            result[4]["action_mask"] = self._advice[result[0]].copy()
         if self.render_mode == "human":
             self.render()
         return result

@@ -1,56 +1,101 @@
-"""What models and policies need to know of an environment's spaces."""
+"""What models and policies need to know of an environment. The core sees an observation as a row of numbers."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiBinary
+from numpy.typing import NDArray
 
 from rlfast import _checks as check
 from rlfast._checks import Array
 from rlfast._settings import Settings
+from rlfast.envs import trees
+from rlfast.envs.trees import Space
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spaces(Settings):
-    """The shapes of one observation and one action. Discrete actions are `first_action`, `first_action + 1`, ..."""
+    """The spaces of one instance. In the core, discrete values count from 0, whatever their space's `start`."""
 
-    obs_shape: tuple[int, ...]
-    action_shape: tuple[int, ...]
-    num_actions: int  # 0 if they are continuous
-    first_action: int = 0
+    observation_space: Space
+    action_space: Space
+    bounds: Array | None = None  # [2, columns]: usable ones, where the space's own are infinite
+    coordinates: Array | None = None  # [states, k]
+    allowed: Array | None = None  # [states, actions]
 
     def __post_init__(self) -> None:
-        for name in ("obs_shape", "action_shape"):
-            self._check(name, lambda name, shape: tuple(check.count(name, size) for size in shape))
-        self._check("num_actions", check.count, 0)
-        self._check("first_action", check.count, -check.LARGEST_COUNT)
+        if not isinstance(self.action_space, Discrete | Box):
+            raise TypeError(f"the action space must be Discrete or a Box, not {self.action_space}")
+        if not self.obs_size:
+            raise ValueError(f"the observation space {self.observation_space} is empty")
+        self._check("bounds", check.frozen, np.float64, (2, self.obs_size), optional=True)
+        self._check("coordinates", check.frozen, np.float64, (self.num_states, None), optional=True)
+        self._check("allowed", check.frozen, np.bool_, (self.num_states, self.num_actions), optional=True)
 
     @classmethod
     def of(cls, env: gymnasium.Env[Any, Any] | gymnasium.vector.VectorEnv[Any, Any, Any]) -> "Spaces":
         """Read the spaces of one instance."""
         prefix = "single_" if isinstance(env, gymnasium.vector.VectorEnv) else ""
-        observations, actions = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
-        if not isinstance(observations, Box):
-            raise TypeError(f"the observation space must be a Box, not {observations}")
-        if isinstance(actions, Discrete):
-            return cls(observations.shape, (), int(actions.n), int(actions.start))
-        if isinstance(actions, Box):
-            return cls(observations.shape, actions.shape, 0)
-        raise TypeError(f"the action space must be Discrete or a Box, not {actions}")
+        return cls(getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space"))
 
-    def __str__(self) -> str:
-        actions = f"actions {self.first_action} to {self.first_action + self.num_actions - 1}"
-        if not self.num_actions:
-            actions = f"continuous actions of shape {self.action_shape}"
-        return f"observations of shape {self.obs_shape} and {actions}"
+    @cached_property
+    def _leaves(self) -> list[tuple[str, Any]]:
+        return trees.leaves(self.observation_space, "obs")
 
-    @property
+    @cached_property
+    def categories(self) -> list[int]:
+        """For each column of an observation, how many values it takes, or 0 if it is a real number."""
+        return [int(count) for _, leaf in self._leaves for count in np.broadcast_to(_counts(leaf), leaf.shape).flat]
+
+    @cached_property
     def obs_size(self) -> int:
         """Numbers in one observation."""
-        return math.prod(self.obs_shape)
+        return sum(math.prod(leaf.shape) for _, leaf in self._leaves)
+
+    @cached_property
+    def dtype(self) -> type[np.generic]:
+        """The type in which observations go to the core and come back: one that loses nothing."""
+        if self.is_index:
+            return np.int64
+        narrow = (np.can_cast(s.dtype, np.float32) or 0 < np.max(_counts(s)) <= 2**24 for _, s in self._leaves)
+        return np.float32 if all(narrow) else np.float64
+
+    @cached_property
+    def is_index(self) -> bool:
+        """Whether an observation is one discrete value."""
+        return isinstance(self.observation_space, Discrete)
+
+    @cached_property
+    def num_states(self) -> int:
+        """How many observations there are, or 0 if any part is a real number."""
+        return math.prod(self.categories)
+
+    @cached_property
+    def num_actions(self) -> int:
+        """0 if they are continuous."""
+        return int(getattr(self.action_space, "n", 0))
+
+    @cached_property
+    def first_action(self) -> int:
+        """The lowest discrete action."""
+        return int(getattr(self.action_space, "start", 0))
+
+    @cached_property
+    def input_range(self) -> NDArray[np.float64]:
+        """The bounds, `[2, k]`, of what a feature map sees: the coordinates if there are any, or else the columns."""
+        if self.coordinates is not None:
+            return np.array([self.coordinates.min(0), self.coordinates.max(0)])
+        if self.bounds is not None:
+            return self.bounds
+        ranges = [(s.low, s.high) if isinstance(s, Box) else (0, _counts(s) - 1) for _, s in self._leaves]
+        sides = [
+            [np.broadcast_to(r[k], s.shape) for r, (_, s) in zip(ranges, self._leaves, strict=True)] for k in (0, 1)
+        ]
+        return np.array([np.concatenate(side, axis=None) for side in sides], np.float64)
 
     def require_discrete(self, user: str) -> int:
         """Return the number of actions, or raise if they are continuous."""
@@ -59,14 +104,50 @@ class Spaces(Settings):
         return self.num_actions
 
     def require_same(self, other: "Spaces", owner: str) -> None:
-        """Raise unless an environment with the `other` spaces suits what was made for these."""
-        if self != other:
+        """Raise unless an environment with the `other` spaces suits what was made for these. Bounds may differ."""
+        if self is not other and str(self) != str(other):
             raise ValueError(f"the {owner} is for {self}, but env has {other}")
 
-    def batch(self, obs: object) -> tuple[Array, tuple[int, ...]]:
-        """Check one observation or an array of them. Return them, and the shape of the array (empty for one)."""
-        array = check.array("obs", obs, np.float32)
-        split = array.ndim - len(self.obs_shape)
-        if split < 0 or array.shape[split:] != self.obs_shape:
-            raise ValueError(f"obs must have shape {self.obs_shape}, or be an array of such, not {array.shape}")
-        return array, array.shape[:split]
+    def __str__(self) -> str:
+        parts = [*self._leaves, ("actions", self.action_space)]
+        return " and ".join(f"{n} of shape {s.shape}" if isinstance(s, Box) else f"{n} in {s}" for n, s in parts)
+
+    def batch(self, obs: object, name: str = "obs") -> tuple[Array, tuple[int, ...]]:
+        """Check one observation or an array of them. Return the core's rows, and the array's shape (empty for one)."""
+        parts = trees.split(self.observation_space, obs, name)
+        columns = [
+            _columns(name + n[3:], leaf, part, self.dtype) for (n, leaf), part in zip(self._leaves, parts, strict=True)
+        ]
+        if len(columns) == 1:
+            return columns[0], columns[0].shape[:-1]
+        if len({column.shape[:-1] for column in columns}) > 1:
+            raise ValueError(f"the parts of {name} must have the same leading shape")
+        return np.concatenate(columns, axis=-1), columns[0].shape[:-1]
+
+    def action_rows(self, actions: object, name: str = "actions") -> Array:
+        """Check an array of actions, and return the core's rows."""
+        return _columns(name, self.action_space, actions, np.int64 if self.num_actions else np.float32)
+
+    def states(self) -> NDArray[np.int64]:
+        """The core's row for every state of an index."""
+        return np.arange(self.num_states)[:, None]
+
+
+def _counts(leaf: Any) -> Any:
+    if isinstance(leaf, Box | MultiBinary):
+        return 2 * isinstance(leaf, MultiBinary)
+    return leaf.n if isinstance(leaf, Discrete) else leaf.nvec
+
+
+def _columns(name: str, leaf: Any, value: object, dtype: type[np.generic]) -> Array:
+    real = isinstance(leaf, Box)
+    array = check.array(name, value, dtype if real else np.int64)
+    split = array.ndim - len(leaf.shape)
+    if split < 0 or array.shape[split:] != leaf.shape:
+        raise ValueError(f"{name} must have shape {leaf.shape}, or be an array of such, not {array.shape}")
+    if not real:
+        index = np.asarray(array - getattr(leaf, "start", 0))
+        if (outside := (index < 0) | (index >= _counts(leaf))).any():
+            raise ValueError(f"{name} must be in {leaf}, and {array[outside][0]} is not")
+        array = index.astype(dtype, copy=False)
+    return array.reshape(*array.shape[:split], math.prod(leaf.shape))

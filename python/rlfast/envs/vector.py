@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from rlfast import _checks as check
 from rlfast import _seeds
 from rlfast._checks import Array
+from rlfast.envs.builtin import ClassicControl, ToyText
 from rlfast.envs.instances import Instances
 from rlfast.envs.task import Task
 
@@ -35,15 +36,15 @@ class VectorEnv(Instances, gymnasium.vector.VectorEnv):
         self.autoreset_mode = AutoresetMode(
             check.choice("autoreset_mode", name, [mode.value for mode in AutoresetMode])
         )
-        original = self._open(task, self.num_envs, self.autoreset_mode.value, threads, render_mode)
-        self.metadata = {**original.metadata, "autoreset_mode": self.autoreset_mode}
-        self.single_observation_space = original.observation_space
-        self.single_action_space = original.action_space
-        self.spec = dataclasses.replace(
-            gymnasium.spec(f"rlfast/{task.id}"),
-            max_episode_steps=None if task.max_episode_steps == -1 else task.max_episode_steps,
-            kwargs={"env": task.id, **task.kwargs},
-        )
+        metadata = self._open(task, self.num_envs, self.autoreset_mode.value, threads, render_mode)
+        self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
+        self.single_observation_space, self.single_action_space = self._spaces()
+        if isinstance(task, ClassicControl | ToyText):
+            self.spec = dataclasses.replace(
+                gymnasium.spec(f"rlfast/{task.name}"),
+                max_episode_steps=None if task.max_episode_steps == -1 else task.max_episode_steps,
+                kwargs={"env": task.name, **task.kwargs},
+            )
 
     # With millions of instances these are large, and few programs use them.
     @functools.cached_property
@@ -80,22 +81,34 @@ class VectorEnv(Instances, gymnasium.vector.VectorEnv):
             seeds = [] if seed is None else [_seeds.words(seed)]
         options = dict(options or {})
         which = options.pop("reset_mask", None)
-        obs = self._core.reset(seeds, which, self._option_values(options))
+        obs, info = self._core.reset(seeds, which, self._option_values(options))
+        self._advise(obs, info)
         if self.render_mode == "human":
             self.render()
-        return obs, {}
+        return obs, info
 
     def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Return `(obs, rewards, terminated, truncated, info)`. If an action is bad, no instance moves."""
         result = self._core.step(actions)
+        if self._advice is not None:
+            self._advise(result[0], result[4])
         if self.render_mode == "human":
             self.render()
         return result
 
+    def _advise(self, obs: Array, info: dict[str, Any]) -> None:
+        if self._advice is None:
+            return
+        info.update(action_mask=self._advice.take(obs, 0), _action_mask=np.ones(self.num_envs, bool))
+        if (ended := info.get("_final_obs")) is not None:
+            masks = np.zeros_like(info["action_mask"])
+            masks[ended] = self._advice[info["final_obs"][ended].astype(int)]
+            info["final_info"].update(action_mask=masks, _action_mask=ended.copy())
+
     def render(self) -> tuple[Any, ...] | None:
         """Return one frame per instance, or show the first instance in a window if `render_mode` is `"human"`."""
-        frames = self._draw(self.num_envs if self.render_mode == "rgb_array" else 1)
-        return tuple(frames) if self.render_mode == "rgb_array" else None
+        frames = self._draw(1 if self.render_mode == "human" else self.num_envs)
+        return None if self.render_mode == "human" else tuple(frames)
 
     def close_extras(self, **kwargs: Any) -> None:
         """Free the instances and close the window."""

@@ -1,0 +1,141 @@
+#include <pybind11/chrono.h>
+
+#include <limits>
+
+#include "bindings/bindings.hpp"
+#include "learners/online.hpp"
+#include "learners/reinforce.hpp"
+
+namespace rlfast {
+namespace {
+
+// Reads the fields of an algorithm's dataclass, which has checked them.
+struct Fields {
+  py::handle object;
+
+  template <class T>
+  T get(const char* name) const {
+    return object.attr(name).cast<T>();
+  }
+
+  Schedule schedule(const char* name) const {
+    const py::object value = py::getattr(object, name, py::none());
+    if (!py::hasattr(value, "shape")) {
+      const double constant = value.is_none() ? 0 : value.cast<double>();
+      return {constant, constant, 0, 0, {}};
+    }
+    const Fields decay{value};
+    return {decay.get<double>("start"), decay.get<double>("end"), decay.get<int64_t>("steps"),
+            decay.get<int64_t>("delay"),
+            named<Schedule::Shape>(decay.get<std::string>("shape"), {"linear", "exponential", "inverse"})};
+  }
+
+  Optimizer optimizer() const { return named<Optimizer>(get<std::string>("optimizer"), {"sgd", "adam"}); }
+
+  double max_grad_norm() const {
+    return get<std::optional<double>>("max_grad_norm").value_or(std::numeric_limits<double>::infinity());
+  }
+};
+
+Exclusive<Run> make_reinforce(const Task& task, const Function& policy, const Function* baseline, py::handle algorithm,
+                              uint64_t key, size_t threads) {
+  const Fields fields{algorithm};
+  const Reinforce::Settings settings{
+      .estimate = {.episodes = fields.get<size_t>("batch_episodes"),
+                   .gamma = fields.get<double>("gamma"),
+                   .weighting = named<Weighting>(fields.get<std::string>("weighting"),
+                                                 {"uniform", "discounted", "episode_mean"}),
+                   .entropy = fields.get<double>("entropy"),
+                   .mean_baseline = py::str("mean").equal(fields.get<py::object>("baseline"))},
+      .learning_rate = fields.schedule("learning_rate"),
+      .baseline_learning_rate = fields.schedule("baseline_learning_rate"),
+      .optimizer = fields.optimizer(),
+      .max_grad_norm = fields.max_grad_norm(),
+      .stepwise = fields.get<bool>("stepwise"),
+  };
+  return Exclusive<Run>(std::make_unique<Reinforce>(task, policy, baseline, settings, key, threads));
+}
+
+Exclusive<Run> make_online(const std::string& rule, const Task& task, const Function& function, py::handle algorithm,
+                           std::shared_ptr<Policy> behavior, std::shared_ptr<Policy> target, uint64_t key) {
+  const Fields fields{algorithm};
+  const OnlineSettings settings{
+      .gamma = fields.get<double>("gamma"),
+      .lambda = py::getattr(algorithm, "lam", py::float_(0.0)).cast<double>(),
+      .learning_rate = fields.schedule("learning_rate"),
+      .epsilon = fields.schedule("epsilon"),
+      .trace = named<Trace>(py::getattr(algorithm, "trace", py::str("accumulating")).cast<std::string>(),
+                            {"accumulating", "replacing", "true_online"}),
+      .behavior = std::move(behavior),
+      .target = std::move(target),
+  };
+  if (rule == "monte_carlo") return Exclusive(make_monte_carlo(task, function, settings, key));
+  if (rule == "lstd") return Exclusive(make_lstd(task, function.model->features, settings, key));
+  const auto bootstrap = named<Bootstrap>(rule, {"state_value", "next_action", "expected_action", "best_action"});
+  return Exclusive(make_td(task, function, bootstrap, settings, key));
+}
+
+// Python has checked the arrays, [steps][instances], against the environment.
+void update(Exclusive<Run>& self, const py::array& obs, const py::array& actions, const Array<float>& rewards,
+            const py::array& next_obs, const Array<bool>& terminated, const Array<bool>& truncated,
+            const std::optional<Array<bool>>& allowed, const std::optional<Array<bool>>& next_allowed) {
+  const auto run = self.use();
+  const Recorded data{static_cast<size_t>(rewards.shape(0)),
+                      static_cast<size_t>(rewards.shape(1)),
+                      static_cast<size_t>(obs.shape(2)),
+                      const_elements_of(obs),
+                      const_elements_of(actions),
+                      const_elements_of(next_obs),
+                      rewards.data(),
+                      terminated.data(),
+                      truncated.data(),
+                      allowed ? allowed->data() : nullptr,
+                      next_allowed ? next_allowed->data() : nullptr};
+  without_gil([&] { run->update(data); });
+}
+
+template <class T>
+py::array history_column(Exclusive<Run>& self, T History::Episode::* column) {
+  const auto run = self.use();
+  auto array = empty<T>({run->history.episodes.size()});
+  std::ranges::transform(run->history.episodes, array.mutable_data(), column);
+  return array;
+}
+
+}  // namespace
+
+void bind_runs(py::module_& m) {
+  using Self = Exclusive<Run>;
+  py::class_<Budget>(m, "Budget")
+      .def(py::init<int64_t, int64_t, std::optional<double>>(), "steps"_a, "episodes"_a, "target_return"_a);
+  py::class_<Self> cls(m, "Run");
+  bind_archive(cls);
+  cls.def("advance",
+          [](Self& self, const Budget& budget, std::chrono::duration<double> time) {
+            const auto run = self.use();
+            without_gil([&] { run->advance(budget, time); });
+          })
+      .def("reached", [](Self& self, const Budget& budget) { return self.use()->reached(budget); })
+      .def_property_readonly("steps", [](Self& self) { return self.use()->steps; })
+      .def_property_readonly("episodes", [](Self& self) { return self.use()->episodes; })
+      .def_property_readonly("recent_mean", [](Self& self) { return self.use()->history.recent_mean(); })
+      .def("history",
+           [](Self& self) {
+             return py::make_tuple(history_column(self, &History::Episode::total),
+                                   history_column(self, &History::Episode::length),
+                                   history_column(self, &History::Episode::end));
+           })
+      .def("function", [](Self& self) -> Function { return self.use()->function(); })
+      .def("critic",
+           [](Self& self) {
+             const auto run = self.use();
+             return run->critic() ? std::optional(*run->critic()) : std::nullopt;
+           })
+      .def("set_weights", [](Self& self, const Function& function) { self.use()->set_weights(function.weights); })
+      .def("update", &update, "obs"_a, "actions"_a, "rewards"_a, "next_obs"_a, "terminated"_a, "truncated"_a,
+           "allowed"_a, "next_allowed"_a);
+  m.def("make_online", &make_online);
+  m.def("make_reinforce", &make_reinforce, "task"_a, "policy"_a, "baseline"_a, "algorithm"_a, "key"_a, "threads"_a);
+}
+
+}  // namespace rlfast

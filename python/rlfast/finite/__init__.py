@@ -1,0 +1,1 @@
+"""Finite Markov decision processes: one table gives both the simulator and the exact answers."""
