@@ -47,7 +47,8 @@ add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PRIVATE pybind11::module)
 
 # One module per level: in a shared one, the linker could keep a wide copy of an inline function for all of them.
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/runtime/*.cpp cpp/envs/*.cpp cpp/models/*.cpp cpp/learners/*.cpp cpp/exact/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/runtime/*.cpp cpp/envs/*.cpp cpp/models/*.cpp cpp/replay/*.cpp
+     cpp/learners/*.cpp cpp/exact/*.cpp)
 foreach(level IN LISTS RLFAST_LEVELS)
   pybind11_add_module(core_${level} ${core_sources} $<TARGET_OBJECTS:bindings>)
   set_target_properties(core_${level} PROPERTIES OUTPUT_NAME core LIBRARY_OUTPUT_DIRECTORY ${level})

@@ -76,6 +76,37 @@ def solve(name, problem):
     return Row(f"solve {name}", Contender(f"cases.exact:solve({problem!r})"), peer, 2, baseline, unit="s")
 
 
+def replay(operation, count, size, target):
+    label, peer = {
+        "add": ("Stable-Baselines3", "sb3_add"),
+        "sample": ("NumPy", "numpy_sample"),
+        "prioritised": ("Numba", "numba_prioritised"),
+    }[operation]
+    arguments = f"({operation!r}, {count}, {size})"
+    return Row(
+        f"replay, {size} floats: {operation.replace('prioritised', 'prioritised sample and update of')} {count:,}",
+        Contender(f"cases.replay:native{arguments}"),
+        Contender(f"peers.replay:{peer}({count}, {size})", label),
+        target,
+        None if operation == "prioritised" else Contender(f"cases.replay:lists{arguments}"),
+        unit="µs",
+    )
+
+
+def dqn(width):
+    peer, plain = Contender(f"peers.jax_deep:dqn({width})", "JAX"), Contender(f"cases.replay:python_dqn({width})")
+    return Row(f"DQN {width}x{width}", Contender(f"cases.replay:dqn({width})"), peer, 2, plain)
+
+
+REPLAY = [
+    ("add", 1, 4),
+    ("add", 64, 2),
+    ("sample", 32, 2),
+    ("sample", 256, 2),
+    ("sample", 4096, 2),
+    ("prioritised", 256, 2),
+]
+
 ROWS = [
     step("CartPole-v1", 1, "Gymnasium", "gymnasium_single", 4),
     step("CartPole-v1", 16, "EnvPool", "envpool", 25),
@@ -95,6 +126,9 @@ ROWS = [
     linear("TD(0), 10 polynomial features, 5x5 grid", "td_polynomial", 0.75),
     solve("100,000 random states", "random"),
     solve("a 300x300 slippery grid", "grid"),
+    *(replay(operation, count, size, target) for size in (4, 64) for operation, count, target in REPLAY),
+    dqn(64),
+    dqn(256),
     Row(
         "import rlfast",
         Contender("cases.startup:importing('rlfast')"),

@@ -69,3 +69,24 @@ def sparse_mdp(name):
     )
     matrix.sum_duplicates()
     return rewards, matrix
+
+
+CAPACITY = 1_000_000
+PRIORITIES = np.random.default_rng(0).random(256, np.float32) + 0.01
+
+
+def replay_rows(count, size):
+    """Obs, actions, rewards, next_obs and both flags of consecutive steps. One row is not batched."""
+    rng = np.random.default_rng(0)
+    obs, flags = rng.random((count + 1, size), np.float32), np.zeros(count, bool)
+    columns = obs[:-1], rng.integers(2, size=count), rng.random(count, np.float32), obs[1:], flags, flags
+    return [column[0] for column in columns] if count == 1 else columns
+
+
+def calls(call, count=50):
+    def work():
+        for _ in range(count):
+            call()
+        return count
+
+    return work

@@ -31,10 +31,13 @@ def xoroshiro(a, b):
         a, b = (a << 24 | a >> 40) & WORD ^ b ^ b << 16 & WORD, (b << 37 | b >> 27) & WORD
 
 
+def key(seed, purpose):
+    return int.from_bytes(hashlib.blake2b(f"{purpose} {seed:x}".encode(), digest_size=8).digest(), "little")
+
+
 def streams(seed, purpose, index):
     """The environment's generator and the actions' draws, for one instance or episode."""
-    key = int.from_bytes(hashlib.blake2b(f"{purpose} {seed:x}".encode(), digest_size=8).digest(), "little")
-    words = [split_mix(split_mix(key, index), k) for k in range(4)]
+    words = [split_mix(split_mix(key(seed, purpose), index), k) for k in range(4)]
     draws = xoroshiro(split_mix(*words[:2]), split_mix(*words[2:]))
     return np.random.Generator(np.random.PCG64(Words(words))), draws.__next__
 

@@ -91,7 +91,7 @@ def test_ctrl_c_stops_a_long_call(call):
     assert float(run_python(f"{INTERRUPT}print(interrupted(lambda: {call}))")) < 2  # it would run for minutes
 
 
-@pytest.mark.parametrize("algorithm", ["rl.Reinforce()", "rl.Sarsa(lam=0.5)", "rl.LSTD()"])
+@pytest.mark.parametrize("algorithm", ["rl.Reinforce()", "rl.Sarsa(lam=0.5)", "rl.LSTD()", "rl.DQN(rl.MLP(8))"])
 def test_after_ctrl_c_the_agent_saves_and_goes_on(algorithm, tmp_path):
     code = f"""{INTERRUPT}
 agent = rl.Agent("CartPole-v1", {algorithm}, seed=0)

@@ -90,6 +90,16 @@ void require_shape(const char* name, const py::array& array, std::initializer_li
        text_of(array.attr("shape")));
 }
 
+py::array empty(py::dtype dtype, std::span<const size_t> shape) {
+  auto& numpy = py::detail::npy_api::get();
+  static_assert(sizeof(size_t) == sizeof(Py_intptr_t));
+  PyObject* array =
+      numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, dtype.release().ptr(), static_cast<int>(shape.size()),
+                                  reinterpret_cast<const Py_intptr_t*>(shape.data()), nullptr, nullptr, 0, nullptr);
+  if (!array) throw py::error_already_set();
+  return py::reinterpret_steal<py::array>(array);
+}
+
 py::array empty(ElementType type, std::initializer_list<size_t> shape) {
   if (type == ElementType::kFloat) return empty<float>(shape);
   if (type == ElementType::kInteger) return empty<int64_t>(shape);
@@ -125,7 +135,7 @@ Archive from_dict(const py::dict& arrays) {
       fields[name] = std::vector<T>(array.data(), array.data() + array.size());
       return array.ndim() == 1;
     };
-    Archive::require(take(float{}) || take(double{}) || take(int64_t{}) || take(uint64_t{}), name);
+    Archive::require(take(float{}) || take(double{}) || take(int64_t{}) || take(uint64_t{}) || take(uint8_t{}), name);
   }
   return Archive(std::move(fields));
 }

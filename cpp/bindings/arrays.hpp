@@ -37,15 +37,11 @@ Array<T> checked(const char* name, py::handle value, std::initializer_list<size_
 }
 
 // A new array, without the allocations that pybind11's constructor makes on the way.
+py::array empty(py::dtype dtype, std::span<const size_t> shape);
+
 template <class T>
 Array<T> empty(std::initializer_list<size_t> shape) {
-  auto& numpy = py::detail::npy_api::get();
-  static_assert(sizeof(size_t) == sizeof(Py_intptr_t));
-  PyObject* array = numpy.PyArray_NewFromDescr_(
-      numpy.PyArray_Type_, py::dtype::of<T>().release().ptr(), static_cast<int>(shape.size()),
-      reinterpret_cast<const Py_intptr_t*>(shape.begin()), nullptr, nullptr, 0, nullptr);
-  if (!array) throw py::error_already_set();
-  return py::reinterpret_steal<Array<T>>(array);
+  return py::reinterpret_steal<Array<T>>(empty(py::dtype::of<T>(), std::span(shape)).release());
 }
 
 template <class Container>

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "bindings/bindings.hpp"
+#include "learners/dqn.hpp"
 #include "learners/online.hpp"
 #include "learners/reinforce.hpp"
 
@@ -56,6 +57,30 @@ Exclusive<Run> make_reinforce(const Task& task, const Function& policy, const Fu
   return Exclusive<Run>(std::make_unique<Reinforce>(task, policy, baseline, settings, key, threads));
 }
 
+Exclusive<Run> make_replaying(const Task& task, const Function& q, py::handle algorithm, uint64_t key) {
+  const Fields fields{algorithm};
+  const DqnSettings settings{
+      .replay = {.capacity = fields.get<size_t>("buffer_size"),
+                 .n_step = fields.get<size_t>("n_step"),
+                 .gamma = fields.get<double>("gamma"),
+                 .alpha = fields.get<bool>("prioritized") ? std::optional(fields.get<double>("alpha")) : std::nullopt},
+      .learning_rate = fields.schedule("learning_rate"),
+      .epsilon = fields.schedule("epsilon"),
+      .beta = fields.schedule("beta"),
+      .batch_size = fields.get<size_t>("batch_size"),
+      .num_envs = fields.get<size_t>("num_envs"),
+      .learning_starts = fields.get<int64_t>("learning_starts"),
+      .train_every = fields.get<int64_t>("train_every"),
+      .gradient_steps = fields.get<int64_t>("gradient_steps"),
+      .target_every = fields.get<int64_t>("target_every"),
+      .double_q = fields.get<bool>("double"),
+      .huber = fields.get<std::string>("loss") == "huber",
+      .optimizer = fields.optimizer(),
+      .max_grad_norm = fields.max_grad_norm(),
+  };
+  return Exclusive(make_dqn(task, q, settings, key));
+}
+
 Exclusive<Run> make_online(const std::string& rule, const Task& task, const Function& function, py::handle algorithm,
                            std::shared_ptr<Policy> behavior, std::shared_ptr<Policy> target, uint64_t key) {
   const Fields fields{algorithm};
@@ -95,10 +120,9 @@ void update(Exclusive<Run>& self, const py::array& obs, const py::array& actions
 }
 
 template <class T>
-py::array history_column(Exclusive<Run>& self, T History::Episode::* column) {
-  const auto run = self.use();
-  auto array = empty<T>({run->history.episodes.size()});
-  std::ranges::transform(run->history.episodes, array.mutable_data(), column);
+py::array column(const History& history, T History::Episode::* member) {
+  auto array = empty<T>({history.episodes.size()});
+  std::ranges::transform(history.episodes, array.mutable_data(), member);
   return array;
 }
 
@@ -121,9 +145,11 @@ void bind_runs(py::module_& m) {
       .def_property_readonly("recent_mean", [](Self& self) { return self.use()->history.recent_mean(); })
       .def("history",
            [](Self& self) {
-             return py::make_tuple(history_column(self, &History::Episode::total),
-                                   history_column(self, &History::Episode::length),
-                                   history_column(self, &History::Episode::end));
+             const auto run = self.use();
+             const History& history = run->history;
+             return py::make_tuple(column(history, &History::Episode::total),
+                                   column(history, &History::Episode::length), column(history, &History::Episode::end),
+                                   to_numpy(history.losses));
            })
       .def("function", [](Self& self) -> Function { return self.use()->function(); })
       .def("critic",
@@ -132,8 +158,14 @@ void bind_runs(py::module_& m) {
              return run->critic() ? std::optional(*run->critic()) : std::nullopt;
            })
       .def("set_weights", [](Self& self, const Function& function) { self.use()->set_weights(function.weights); })
+      .def("replay",
+           [](Self& self, int64_t gradient_steps) {
+             const auto run = self.use();
+             without_gil([&] { run->replay(gradient_steps); });
+           })
       .def("update", &update, "obs"_a, "actions"_a, "rewards"_a, "next_obs"_a, "terminated"_a, "truncated"_a,
            "allowed"_a, "next_allowed"_a);
+  m.def("make_dqn", &make_replaying);
   m.def("make_online", &make_online);
   m.def("make_reinforce", &make_reinforce, "task"_a, "policy"_a, "baseline"_a, "algorithm"_a, "key"_a, "threads"_a);
 }

@@ -21,10 +21,10 @@ class Block : public Lanes {
   // Takes `actions` in those lanes. Each reward adds to its episode's return with this weight.
   void step(Mask which, double weight = 1);
 
-  // For a caller that has stepped lane 0 itself. Returns whether the episode has ended.
-  bool count(Step step) {
-    returns[0] += step.reward;
-    return ++lengths[0] >= max_episode_steps_ || step.terminated;
+  // For a caller that has stepped a lane itself. Returns whether the episode has ended.
+  bool count(Step step, size_t lane = 0) {
+    returns[lane] += step.reward;
+    return ++lengths[lane] >= max_episode_steps_ || step.terminated;
   }
 
   // Drops a lane, by moving the last one into its place. Leaves the flags as they are.

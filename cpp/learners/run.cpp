@@ -14,6 +14,11 @@ void History::add(const Episode& episode) {
   episodes.push_back(episode);
 }
 
+void History::add_loss(double loss) {
+  if (losses.size() >= kKeptEpisodes) losses.pop_front();
+  losses.push_back(loss);
+}
+
 std::optional<double> History::recent_mean() const {
   if (episodes.size() < kRecentEpisodes) return {};
   const auto add_return = [](double sum, const Episode& episode) { return sum + episode.total; };
@@ -21,6 +26,7 @@ std::optional<double> History::recent_mean() const {
 }
 
 void History::visit(Archive& archive) {
+  archive.list("history.losses", losses);
   episodes.resize(archive.length("history.returns", episodes.size()));
   archive.field("history.returns", episodes.size(), [&](size_t i) -> auto& { return episodes[i].total; });
   archive.field("history.lengths", episodes.size(), [&](size_t i) -> auto& { return episodes[i].length; });

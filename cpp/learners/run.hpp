@@ -10,7 +10,7 @@
 
 namespace rlfast {
 
-// The latest episodes.
+// The latest episodes and losses.
 class History {
  public:
   struct Episode {
@@ -19,10 +19,12 @@ class History {
   };
 
   void add(const Episode& episode);
+  void add_loss(double loss);
   std::optional<double> recent_mean() const;  // of the last 100 returns, once there are as many
   void visit(Archive& archive);
 
   std::deque<Episode> episodes;
+  std::deque<double> losses;
 };
 
 // Totals to stop at, counted from the run's start.
@@ -59,6 +61,7 @@ class Run {
   virtual void set_weights(Weights weights) = 0;
   virtual const Function* critic() const { return nullptr; }  // of a policy that is learned
   virtual void update(const Recorded&) { throw std::logic_error("this run does not learn from recorded data"); }
+  virtual void replay(int64_t /* gradient_steps */) { throw std::logic_error("this run stores no data"); }
   virtual void visit(Archive& archive);
 
   int64_t steps = 0, episodes = 0;

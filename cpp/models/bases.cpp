@@ -139,7 +139,7 @@ struct Cosine {
 
 struct Gaussian {
   static Doubles add(Doubles sum, Doubles x, Doubles centre) { return fma(x - centre, centre - x, sum); }
-  static Doubles finish(Doubles exponent) { return exp_nonpositive(exponent); }
+  static Doubles finish(Doubles exponent) { return exponential(exponent); }
 };
 
 }  // namespace

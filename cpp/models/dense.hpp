@@ -39,20 +39,21 @@ RLFAST_KERNEL void multiply(Strided<const T> w, size_t rows, size_t depth, Matri
   using V = Simd<T>;
   const auto columns = [=]<size_t C>(size_t vector, Size<C>) {
     const size_t lane = vector * V::size;
-    for_each_tile<std::min<size_t>(8, kTileSums / C)>(0, rows, [=]<size_t R>(size_t row, Size<R>) {
-      if (depth >= 256) checkpoint(static_cast<double>(depth));
-      V sum[R * C];
-      unrolled<R * C>([&](size_t i) { sum[i] = start(row + i / C); });
-      for (size_t k = 0; k < depth; ++k) {
-        V input[C];
-        unrolled<C>([&](size_t c) { input[c] = load(x[k] + lane + c * V::size); });
-        unrolled<R * C>([&](size_t i) { sum[i] = fma(input[i % C], w(row + i / C, k), sum[i]); });
-      }
-      unrolled<R * C>([&](size_t i) {
-        T* to = out[row + i / C] + lane + i % C * V::size;
-        store(to, finish(sum[i], load(to)));
-      });
-    });
+    for_each_tile<std::min<size_t>(8, (C == kTileSums / 4 ? 3 * kTileSums / 2 : kTileSums) / C)>(
+        0, rows, [=]<size_t R>(size_t row, Size<R>) {
+          if (depth >= 256 && row % 96 == 0) checkpoint(static_cast<double>(16 * depth));
+          V sum[R * C];
+          unrolled<R * C>([&](size_t i) { sum[i] = start(row + i / C); });
+          for (size_t k = 0; k < depth; ++k) {
+            V input[C];
+            unrolled<C>([&](size_t c) { input[c] = load(x[k] + lane + c * V::size); });
+            unrolled<R * C>([&](size_t i) { sum[i] = fma(input[i % C], w(row + i / C, k), sum[i]); });
+          }
+          unrolled<R * C>([&](size_t i) {
+            T* to = out[row + i / C] + lane + i % C * V::size;
+            store(to, finish(sum[i], load(to)));
+          });
+        });
   };
   // A layer with few rows keeps the registers busy with more lanes.
   const size_t vectors = ceil_div(lanes, V::size), wide = rows < 4 ? vectors / 4 * 4 : 0;
@@ -87,6 +88,24 @@ RLFAST_KERNEL void add_products(Matrix<const T> d, size_t rows, Input input, siz
 template <class T>
 void add_outer(Matrix<const T> d, size_t rows, Matrix<const T> x, size_t columns, size_t lanes, Strided<T> g) {
   add_products(d, rows, [x](size_t k, size_t lane) { return load(x[k] + lane); }, columns, lanes, g);
+}
+
+// The same, for a large layer. With the inputs transposed into `scratch`, no sum runs across a vector.
+inline void add_outer(Matrix<const float> d, size_t rows, Matrix<const float> x, size_t columns, size_t lanes,
+                      Strided<float> g, Matrix<float> scratch) {
+  const size_t whole = rows < 8 ? 0 : columns / Floats::size * Floats::size;
+  for (size_t k = 0; k < whole; k += Floats::size) {
+    for (size_t lane = 0; lane < lanes; lane += Floats::size) {
+      Floats square[Floats::size];
+      unrolled<Floats::size>([&](size_t i) { square[i] = load(x[k + i] + lane); });
+      xsimd::transpose(square, square + Floats::size);
+      unrolled<Floats::size>([&](size_t i) { store(scratch[lane + i] + k, square[i]); });
+    }
+  }
+  multiply<float>(
+      {d.data, d.stride, 1}, rows, lanes, scratch, whole, {g.data, g.row_stride}, [](size_t) { return 0.0f; },
+      [](Floats sum, Floats old) { return old + sum; });
+  add_outer<float>(d, rows, x.from_row(whole), columns - whole, lanes, {g.data + whole, g.row_stride, 1});
 }
 
 // The gradient of the biases.

@@ -33,6 +33,7 @@ class Mlp final : public Model {
       const size_t work = layers_.size() == 1 && features->active ? 40 * features->active : inputs;
       cost += static_cast<double>(width) * (static_cast<double>(work) / 80 + Unit::kCost);
       num_weights += (inputs + 1) * width;
+      widest_ = std::max(widest_, rows_.back() - rows_[layers_.size() - 1]);
       rows_.push_back(rows_.back() + width);
       inputs = width;
     }
@@ -43,7 +44,7 @@ class Mlp final : public Model {
 
   Tape tape(size_t lanes) const override {
     require_memory(static_cast<double>(rows_.back() * padded(lanes) * sizeof(float)), "hidden");
-    return {{num_outputs, lanes}, {rows_.back(), lanes}, features->scratch(lanes)};
+    return {{num_outputs, lanes}, {rows_.back(), lanes}, features->scratch(lanes), {padded(lanes), widest_}};
   }
 
   void forward(const Weights& weights, Matrix<const double> obs, size_t lanes, Tape& tape) const override {
@@ -85,7 +86,7 @@ class Mlp final : public Model {
       if (l == 0 && features->active) {
         return add_outer_binary<float>(error, layer.outputs, tape.inputs, features->active, lanes, matrix);
       }
-      add_outer<float>(error, layer.outputs, input, layer.inputs, lanes, matrix);
+      add_outer(error, layer.outputs, input, layer.inputs, lanes, matrix, tape.transposed);
       if (l == 0) return;
       multiply<float>(
           {w + layer.weight, 1, layer.inputs}, layer.inputs, layer.outputs, error, lanes, input,
@@ -99,6 +100,7 @@ class Mlp final : public Model {
 
  private:
   std::vector<Layer> layers_;
+  size_t widest_ = 0;         // of the dense inputs of a layer
   std::vector<size_t> rows_;  // of the activations: layer l reads from rows_[l], and writes from rows_[l + 1]
 };
 

@@ -18,6 +18,7 @@ struct Tape {
   Table<double> outputs;
   Table<float> activations;
   Encoded inputs;
+  Table<float> transposed = {};
 };
 
 class Estimate;

@@ -12,20 +12,21 @@ constexpr double kBeta1 = 0.9, kBeta2 = 0.999, kEpsilon = 1e-8;
 
 template <class T>
 double norm(const Buffer<T>& x) {
-  constexpr size_t kWays = 16;  // independent sums, for the compiler to vectorise
-  double sums[kWays] = {}, total = 0;
+  constexpr size_t kWays = 4, kStep = kWays * Simd<T>::size, kRun = 64 * kStep;  // short sums lose few digits
+  double total = 0;
   size_t i = 0;
-  for (; i + kWays <= x.size(); i += kWays) {
-    for (size_t k = 0; k < kWays; ++k) sums[k] += double{x[i + k]} * x[i + k];
+  while (i + kStep <= x.size()) {
+    Simd<T> sums[kWays] = {T(0), T(0), T(0), T(0)};
+    for (const size_t end = std::min(i + kRun, x.size()); i + kStep <= end; i += kStep) {
+      unrolled<kWays>([&](size_t k) {
+        const auto v = load(&x[i + k * Simd<T>::size]);
+        sums[k] = fma(v, v, sums[k]);
+      });
+    }
+    total += xsimd::reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
   for (; i < x.size(); ++i) total += double{x[i]} * x[i];
-  for (const double sum : sums) total += sum;
   return std::sqrt(total);
-}
-
-template <class T>
-bool finite(T x) {
-  return std::abs(x) <= std::numeric_limits<T>::max();
 }
 
 }  // namespace
@@ -36,16 +37,23 @@ Trainable::Trainable(Function function, Optimizer optimizer, double max_grad_nor
 }
 
 template <class T>
-bool Trainable::step(Buffer<T>& weight_buffer, const Buffer<T>& gradient, double scale, double learning_rate) {
-  if (std::isfinite(max_grad_norm_)) scale *= std::min(max_grad_norm_ / (std::abs(scale) * norm(gradient) + 1e-6), 1.0);
+void Trainable::step(Buffer<T>& weight_buffer, const Buffer<T>& gradient, double scale, double learning_rate) {
+  const double length = norm(gradient);
+  scale *= std::min(max_grad_norm_ / (std::abs(scale) * length + 1e-6), 1.0);
+  // Below this, squares are finite, and a step is lost in the rounding of a weight that is about to overflow.
+  const double limit = std::sqrt(double{std::numeric_limits<T>::max()}) / 2, size = std::abs(scale) * length;
+  if (!(size < limit &&
+        learning_rate * (optimizer_ == Optimizer::kSgd ? std::max(size, std::abs(scale)) : 1) < limit)) {
+    fail<Diverged>("the weights are overflowing at a learning rate of ", learning_rate,
+                   ": lower it, or set max_grad_norm");
+  }
   const size_t n = gradient.size();
   const T* __restrict g = gradient.data();
   T* __restrict w = weight_buffer.data();
-  int faults = 0;
   if (optimizer_ == Optimizer::kSgd) {
     const auto rate = static_cast<T>(learning_rate * scale);
-    for (size_t i = 0; i < n; ++i) faults |= !finite(w[i] += rate * g[i]);
-    return !faults;
+    for (size_t i = 0; i < n; ++i) w[i] += rate * g[i];
+    return;
   }
   T* __restrict m = std::get<Buffer<T>>(mean_).data();
   T* __restrict v = std::get<Buffer<T>>(square_).data();
@@ -56,22 +64,14 @@ bool Trainable::step(Buffer<T>& weight_buffer, const Buffer<T>& gradient, double
   const auto epsilon = static_cast<T>(kEpsilon * root), factor = static_cast<T>(scale);
   for (size_t i = 0; i < n; ++i) {
     const T x = factor * g[i];
-    m[i] = flush<T>(m[i] + T(1 - kBeta1) * (x - m[i]), T(1e-30));
-    v[i] = flush<T>(v[i] + T(1 - kBeta2) * (x * x - v[i]), T(1e-30));
+    m[i] = flush<T>(fma<T>(x - m[i], T(1 - kBeta1), m[i]), T(1e-30));
+    v[i] = flush<T>(fma<T>(fma<T>(x, x, -v[i]), T(1 - kBeta2), v[i]), T(1e-30));
     w[i] += rate * m[i] / (std::sqrt(v[i]) + epsilon);
-    faults |= !finite(w[i]) | !finite(v[i]);
   }
-  return !faults;
 }
 
 void Trainable::ascend(const Weights& gradient, double scale, double learning_rate) {
-  const auto take_step = [&]<class T>(Buffer<T>& w) {
-    return step(w, std::get<Buffer<T>>(gradient), scale, learning_rate);
-  };
-  if (!std::visit(take_step, weights)) {
-    fail<Diverged>("the weights turned non-finite at a learning rate of ", learning_rate,
-                   ": lower it, or set max_grad_norm");
-  }
+  std::visit([&]<class T>(Buffer<T>& w) { step(w, std::get<Buffer<T>>(gradient), scale, learning_rate); }, weights);
 }
 
 void Trainable::visit(Archive& archive, const std::string& prefix) {

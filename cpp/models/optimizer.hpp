@@ -14,14 +14,14 @@ class Trainable : public Function {
   // `max_grad_norm` is infinite for no clipping.
   Trainable(Function function, Optimizer optimizer, double max_grad_norm);
 
-  // One step up along scale * gradient. Throws Diverged, with the step taken, if anything turns non-finite.
+  // One step up along scale * gradient. Throws Diverged instead if anything could overflow.
   void ascend(const Weights& gradient, double scale, double learning_rate);
 
   void visit(Archive& archive, const std::string& prefix);
 
  private:
   template <class T>
-  bool step(Buffer<T>& w, const Buffer<T>& gradient, double scale, double learning_rate);
+  void step(Buffer<T>& w, const Buffer<T>& gradient, double scale, double learning_rate);
 
   Optimizer optimizer_;
   double max_grad_norm_;

@@ -69,7 +69,7 @@ struct Choices {
     const auto one = [&](size_t lane) { return fma(top.at(lane), 0.0, 1.0); };  // NaN if an output overflowed
     const Row first = fold(1, one, [&](Doubles mass, size_t a, size_t lane) {
       const auto is_best = at(a, lane) == top.at(lane);
-      const Doubles power = exp_nonpositive(select(is_best, at(0, lane), at(a, lane)) - top.at(lane));
+      const Doubles power = exponential(select(is_best, at(0, lane), at(a, lane)) - top.at(lane));
       store(numbers[a] + lane, select(is_best, one(lane), power));
       return select(is_best, power, mass);
     });

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <type_traits>
 #include <variant>
@@ -14,7 +15,8 @@ namespace rlfast {
 
 class Archive {
  public:
-  using Array = std::variant<std::vector<float>, std::vector<double>, std::vector<int64_t>, std::vector<uint64_t>>;
+  using Array = std::variant<std::vector<float>, std::vector<double>, std::vector<int64_t>, std::vector<uint64_t>,
+                             std::vector<uint8_t>>;
   using Arrays = std::map<std::string, Array>;
 
   Archive() = default;
@@ -40,6 +42,19 @@ class Archive {
   template <class Container>
   void field(const std::string& name, Container& numbers) {
     field(name, numbers.size(), [&](size_t i) -> auto& { return numbers[i]; });
+  }
+
+  // A field of `count` entries of `size` bytes, where at(i) points to entry i.
+  template <class At>
+  void bytes(const std::string& name, size_t count, size_t size, At at) {
+    if (!loading) {
+      auto& out = arrays[name].emplace<std::vector<uint8_t>>(count * size);
+      for (size_t i = 0; i < count; ++i) std::memcpy(out.data() + i * size, at(i), size);
+      return;
+    }
+    const auto* in = std::get_if<std::vector<uint8_t>>(&find(name));
+    require(in && in->size() == count * size, name);
+    for (size_t i = 0; i < count; ++i) std::memcpy(at(i), in->data() + i * size, size);
   }
 
   // A field whose length varies.

@@ -20,7 +20,7 @@ double memory_limit() {
   return std::min(machine, static_cast<double>(address_space.rlim_cur));
 }
 
-void require_memory(double bytes, const std::string& setting) {
+void require_memory(double bytes, std::string_view setting) {
   constexpr double kAlwaysFits = 1 << 24;
   if (bytes <= kAlwaysFits || bytes <= memory_limit()) return;
   const auto gigabytes = [](double n) { return std::round(n / 1e8) / 10; };

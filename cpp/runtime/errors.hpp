@@ -27,6 +27,6 @@ template <class Error = std::invalid_argument, class... Parts>
 double memory_limit();
 
 // Throws TooLarge, naming `setting`, unless that many bytes fit.
-void require_memory(double bytes, const std::string& setting);
+void require_memory(double bytes, std::string_view setting);
 
 }  // namespace rlfast

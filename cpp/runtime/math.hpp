@@ -97,9 +97,9 @@ RLFAST_INLINE V wrap_angle(V x) {
   return fma((x * (0.5 / kPi) + kRounder) - kRounder, -2 * kPi, x);
 }
 
-// e^x for x <= 0, within a relative 1e-15 + 4e-17 |x|. With x = n ln 2 + r, it is 2^n e^r.
+// e^x for x < 700, within a relative 1e-15 + 4e-17 |x|. With x = n ln 2 + r, it is 2^n e^r.
 template <class V>
-RLFAST_INLINE V exp_nonpositive(V x) {
+RLFAST_INLINE V exponential(V x) {
   static constexpr auto kExp = taylor<13>(0, 1, 1);
   constexpr double kExponentBias = 1023;
   const V rounded = fma(x, std::numbers::log2e, kRounder + kExponentBias), n = rounded - (kRounder + kExponentBias);

@@ -49,7 +49,9 @@ class Table : public Matrix<T> {
 
  private:
   // Long rows a power of two apart would compete for the same few cache sets.
-  static size_t stride_for(size_t lanes) { return lanes < 128 ? padded(lanes) : padded(lanes) | kWidestVector; }
+  static size_t stride_for(size_t lanes) {
+    return lanes < (sizeof(T) == sizeof(float) ? 64 : 128) ? padded(lanes) : padded(lanes) | kWidestVector;
+  }
 
   Buffer<T> storage_;
 };

@@ -4,6 +4,7 @@ from rlfast import exact, plot, problems
 from rlfast._files import load
 from rlfast._native import build_info, core, cpu
 from rlfast.agent import Agent, History
+from rlfast.algorithms.dqn import DQN
 from rlfast.algorithms.online import LSTD, TD, ExpectedSarsa, MonteCarlo, QLearning, Sarsa
 from rlfast.algorithms.reinforce import Reinforce
 from rlfast.envs.make import make
@@ -12,6 +13,7 @@ from rlfast.finite.mdp import FiniteMDP
 from rlfast.models.features import RBF, FeatureTable, Fourier, Polynomial, Raw, Tabular, Tiles
 from rlfast.models.mlp import MLP
 from rlfast.policies import GreedyPolicy, SoftmaxPolicy
+from rlfast.replay import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from rlfast.rollouts import Evaluation, estimate_gradient, evaluate, rollout
 from rlfast.schedules import Decay
 from rlfast.transitions import Transitions, advantages, discounted_returns
@@ -20,11 +22,13 @@ __version__ = cpu.version
 DivergenceError = core.DivergenceError
 
 __all__ = [
+    "DQN",
     "LSTD",
     "MLP",
     "RBF",
     "TD",
     "Agent",
+    "Batch",
     "Decay",
     "DivergenceError",
     "Evaluation",
@@ -37,9 +41,11 @@ __all__ = [
     "History",
     "MonteCarlo",
     "Polynomial",
+    "PrioritizedReplayBuffer",
     "QLearning",
     "Raw",
     "Reinforce",
+    "ReplayBuffer",
     "Sarsa",
     "SoftmaxPolicy",
     "Tabular",

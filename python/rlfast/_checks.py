@@ -19,6 +19,8 @@ _MOST_THREADS = 1024
 
 
 def _real(name: str, value: Any) -> Any:
+    if type(value) is float:
+        return value
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real):
@@ -28,6 +30,8 @@ def _real(name: str, value: Any) -> Any:
 
 def count(name: str, value: object, low: int = 1, high: float = LARGEST_COUNT) -> int:
     """A whole number in a range; `5e6` will do."""
+    if type(value) is int and low <= value <= high:
+        return value
     real = _real(name, value)
     if not low <= real <= high or real % 1 != 0:
         limit = "" if high == math.inf or (real <= high == LARGEST_COUNT) else f" and at most {high}"
@@ -102,6 +106,16 @@ def frozen(
 def numbers(name: str, value: object) -> Array:
     """An array of real numbers in their own dtype, which need not be finite."""
     return core.numbers(name, value)
+
+
+def conform(name: str, value: object, dtype: np.dtype[Any]) -> Array:
+    """A C-contiguous array of any dtype. Floats may be rounded, and no other value may change."""
+    given = numbers(name, value)
+    with np.errstate(all="ignore"):
+        result = np.require(given, dtype, ["C", "A"])
+    if not (kept := np.isfinite(result) if dtype.kind == "f" else result == given).all():
+        raise ValueError(f"{name} has {given[~kept][0]}, which is not a finite {dtype}")
+    return result
 
 
 def threads(value: object) -> int:

@@ -104,7 +104,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def load(path: PathLike, env: object = None) -> Any:
-    """Open a saved agent or policy. This runs no code from the file.
+    """Open a saved agent, policy or replay buffer. This runs no code from the file.
 
     `env` replaces the saved environment, and must have the same spaces. A damaged, foreign or newer file raises
     `ValueError`.

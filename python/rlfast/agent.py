@@ -30,6 +30,8 @@ class History:
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]
     steps: NDArray[np.int64]
+    losses: NDArray[np.float64]
+    """DQN's, of its latest 10^7 gradient steps."""
 
 
 class Agent(Saveable):
@@ -169,18 +171,27 @@ class Agent(Saveable):
             self._ahead = {u: max(self._count(u) - goal[u], 0) for u in _UNITS}
         return self
 
-    def update(self, data: Transitions) -> "Agent":
+    def update(self, data: Transitions | None = None, *, gradient_steps: int | None = None) -> "Agent":
         """Learn from recorded transitions, row by row in time order, and return the agent. Each row counts as a step.
 
         An episode goes on, with its trace, for as long as each row starts at the last one's successor, also from one
         call to the next. Learners with traces, and Monte Carlo, take the instances one after another.
+
+        DQN stores the rows, if any, and takes `gradient_steps` steps: by default, as many as training would for those
+        rows. There, its schedules count gradient steps.
         """
         if not self._algorithm._learns_from_data:
             name = type(self._algorithm).__name__
             raise TypeError(f"{name} must choose its own actions; for recorded data, use QLearning or ExpectedSarsa")
-        arrays = recorded(data, self._env.spaces, self._env.dynamics().mask_size > 0)
+        if data is None and gradient_steps is None:
+            raise ValueError("update needs data, or gradient_steps for DQN")
+        arrays = None if data is None else recorded(data, self._env.spaces, self._env.dynamics().mask_size > 0)
+        extra = self._algorithm._gradient_steps(gradient_steps, arrays["rewards"].size if arrays else 0)
         with self._turn():
-            self._run.update(**arrays)
+            if arrays:
+                self._run.update(**arrays)
+            if extra:
+                self._run.replay(extra)
         return self
 
     def _count(self, unit: str) -> int:

@@ -1,5 +1,7 @@
 """Recorded transitions, and the returns and advantages that follow from them."""
 
+import contextlib
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -21,10 +23,10 @@ class Transitions:
     for each action in `next_obs`.
     """
 
-    obs: Array
-    actions: Array
+    obs: Any
+    actions: Any
     rewards: NDArray[np.float32]
-    next_obs: Array
+    next_obs: Any
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     _: KW_ONLY
@@ -37,8 +39,8 @@ class Transitions:
         shape = self.rewards.shape
         for name in ("obs", "actions", "next_obs"):
             setattr(self, name, _elements(name, getattr(self, name), shape))
-        if self.next_obs.shape != self.obs.shape:
-            raise ValueError(f"next_obs must have the shape of obs, {self.obs.shape}, not {self.next_obs.shape}")
+        if _shapes(self.next_obs) != _shapes(self.obs):
+            raise ValueError(f"next_obs must have the shape of obs, {_shapes(self.obs)}, not {_shapes(self.next_obs)}")
         if self.log_probs is not None:
             self.log_probs = check.array("log_probs", self.log_probs, np.float32, shape)
         if self.next_allowed is not None:
@@ -57,8 +59,19 @@ class Transitions:
         return f"<Transitions of shape {self.rewards.shape}>"
 
 
-def _elements(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """Observations or actions, which keep their dtype."""
+def _shapes(value: Any) -> object:
+    if isinstance(value, dict):
+        return {key: _shapes(part) for key, part in value.items()}
+    return tuple(map(_shapes, value)) if isinstance(value, tuple) else value.shape
+
+
+def _elements(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """Observations or actions, which keep their dtype: an array, or a dict or a tuple of such."""
+    if isinstance(value, Mapping):
+        return {key: _elements(f"{name}[{key!r}]", part, shape) for key, part in value.items()}
+    if isinstance(value, tuple):
+        with contextlib.suppress(ValueError):  # then it is a sequence of steps
+            return tuple(_elements(name, part, shape) for part in value)
     dtype = getattr(value, "dtype", None)
     if not (isinstance(dtype, np.dtype) and dtype.kind in "biu"):
         check.array(name, value, np.float32 if dtype == np.float32 else np.float64)

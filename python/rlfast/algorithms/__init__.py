@@ -66,3 +66,9 @@ class Algorithm(Settings, ABC):
 
     def _require_settable(self, weights: object) -> None:
         """Raise if the learner cannot be given weights."""
+
+    def _gradient_steps(self, asked: object, rows: int) -> int:
+        """How many steps on stored data follow an update with so many rows."""
+        if asked is not None:
+            raise ValueError(f"gradient_steps is for DQN; {type(self).__name__} learns from each row once")
+        return 0

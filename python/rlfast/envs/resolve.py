@@ -29,3 +29,9 @@ def spaces_of(env: object) -> tuple[Spaces, Task | None]:
         return spaces_of(env())
     task = task_of(env)
     return task.spaces, task
+
+
+def autoreset_mode_of(env: Any) -> str:
+    """Of anyone's vector environment. In some Gymnasium releases, environments of one class share their metadata."""
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode", "NextStep")
+    return check.choice("autoreset_mode", getattr(mode, "value", mode), ("NextStep", "SameStep", "Disabled"))

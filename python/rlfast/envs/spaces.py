@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiBinary
+from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
 from rlfast import _checks as check
@@ -49,7 +49,9 @@ class Spaces(Settings):
     @cached_property
     def categories(self) -> list[int]:
         """For each column of an observation, how many values it takes, or 0 if it is a real number."""
-        return [int(count) for _, leaf in self._leaves for count in np.broadcast_to(_counts(leaf), leaf.shape).flat]
+        return [
+            int(count) for _, leaf in self._leaves for count in np.broadcast_to(trees.counts(leaf), leaf.shape).flat
+        ]
 
     @cached_property
     def obs_size(self) -> int:
@@ -61,7 +63,7 @@ class Spaces(Settings):
         """The type in which observations go to the core and come back: one that loses nothing."""
         if self.is_index:
             return np.int64
-        narrow = (np.can_cast(s.dtype, np.float32) or 0 < np.max(_counts(s)) <= 2**24 for _, s in self._leaves)
+        narrow = (np.can_cast(s.dtype, np.float32) or 0 < np.max(trees.counts(s)) <= 2**24 for _, s in self._leaves)
         return np.float32 if all(narrow) else np.float64
 
     @cached_property
@@ -91,7 +93,7 @@ class Spaces(Settings):
             return np.array([self.coordinates.min(0), self.coordinates.max(0)])
         if self.bounds is not None:
             return self.bounds
-        ranges = [(s.low, s.high) if isinstance(s, Box) else (0, _counts(s) - 1) for _, s in self._leaves]
+        ranges = [(s.low, s.high) if isinstance(s, Box) else (0, trees.counts(s) - 1) for _, s in self._leaves]
         sides = [
             [np.broadcast_to(r[k], s.shape) for r, (_, s) in zip(ranges, self._leaves, strict=True)] for k in (0, 1)
         ]
@@ -133,12 +135,6 @@ class Spaces(Settings):
         return np.arange(self.num_states)[:, None]
 
 
-def _counts(leaf: Any) -> Any:
-    if isinstance(leaf, Box | MultiBinary):
-        return 2 * isinstance(leaf, MultiBinary)
-    return leaf.n if isinstance(leaf, Discrete) else leaf.nvec
-
-
 def _columns(name: str, leaf: Any, value: object, dtype: type[np.generic]) -> Array:
     real = isinstance(leaf, Box)
     array = check.array(name, value, dtype if real else np.int64)
@@ -147,7 +143,7 @@ def _columns(name: str, leaf: Any, value: object, dtype: type[np.generic]) -> Ar
         raise ValueError(f"{name} must have shape {leaf.shape}, or be an array of such, not {array.shape}")
     if not real:
         index = np.asarray(array - getattr(leaf, "start", 0))
-        if (outside := (index < 0) | (index >= _counts(leaf))).any():
+        if (outside := (index < 0) | (index >= trees.counts(leaf))).any():
             raise ValueError(f"{name} must be in {leaf}, and {array[outside][0]} is not")
         array = index.astype(dtype, copy=False)
     return array.reshape(*array.shape[:split], math.prod(leaf.shape))

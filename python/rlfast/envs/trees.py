@@ -22,6 +22,13 @@ def leaves(space: Space, name: str) -> list[tuple[str, Any]]:
     return [(name, space)]
 
 
+def counts(leaf: Any) -> Any:
+    """How many values each number of a leaf takes, or 0 for a Box."""
+    if isinstance(leaf, spaces.Box | spaces.MultiBinary):
+        return 2 * isinstance(leaf, spaces.MultiBinary)
+    return leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+
+
 def split(space: Space, value: Any, name: str) -> list[Any]:
     """The parts of one value, or of a batch, in the order of the leaves."""
     if isinstance(space, spaces.Dict):

@@ -23,7 +23,7 @@ class Model(Settings, ABC):
     @abstractmethod
     def _native(self, spaces: Spaces, outputs: int) -> core.Model: ...
 
-    def _initial(self, layout: Layout, key: int) -> Array:
+    def _initial(self, spaces: Spaces, layout: Layout, key: int) -> Array:
         return np.zeros(layout.size, layout.dtype)
 
     @abstractmethod
@@ -70,7 +70,7 @@ class BoundModel:
     def function(self, weights: object = None, seed: object = None, purpose: str = "weights") -> core.Function:
         """The compiled function, with the user's weights or else new ones."""
         key = _seeds.key(seed, purpose)
-        flat = self.model._initial(self.layout, key) if weights is None else self.flatten(weights)
+        flat = self.model._initial(self.spaces, self.layout, key) if weights is None else self.flatten(weights)
         return core.Function(self.native, flat)
 
     def weights(self, function: core.Function) -> Weights:

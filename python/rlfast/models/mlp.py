@@ -14,6 +14,8 @@ from rlfast.models.base import Model
 from rlfast.models.features import Features, raw_features, raw_size
 from rlfast.models.weights import Layout
 
+_SHARPNESS = 4
+
 
 class _LeftOut(str):
     """A default that equals the word, but can be told from it."""
@@ -27,7 +29,8 @@ class MLP(Model):
     scaled to [-1, 1]; a `Box` never is.
 
     Biases start at zero. A hidden layer with n inputs starts with weights from N(0, 2 / n) for ReLU and N(0, 1 / n)
-    for tanh. The last layer's are from N(0, 0.0001 / n), so that a policy starts close to uniform.
+    for tanh. The last layer's are from N(0, 0.0001 / n), so that a policy starts close to uniform. On coordinates,
+    the first layer's weights are 4 times as large, and each unit turns at a random point, to tell neighbours apart.
     """
 
     hidden: tuple[int, ...] = (64, 64)
@@ -67,13 +70,17 @@ class MLP(Model):
             scaled = (2 * spaces.coordinates - low - high) / np.where(high > low, high - low, 1)
         return core.make_mlp(raw_features(spaces, scaled, constant=False), self.hidden, outputs, self.activation)
 
-    def _initial(self, layout: Layout, key: int) -> Array:
-        flat, rng = super()._initial(layout, key), np.random.default_rng(key)
+    def _initial(self, spaces: Spaces, layout: Layout, key: int) -> Array:
+        flat, rng = super()._initial(spaces, layout, key), np.random.default_rng(key)
         matrices = [array for array in layout.split(flat).values() if array.ndim == 2]
         for matrix in matrices:
             variance = 1e-4 if matrix is matrices[-1] else 2 if self.activation == "relu" else 1
             rng.standard_normal(dtype=np.float32, out=matrix)
             matrix *= (variance / matrix.shape[1]) ** 0.5
+        if spaces.coordinates is not None and self.hidden and not self.features:
+            first = layout.split(flat)
+            first["0.weight"] *= _SHARPNESS
+            first["0.bias"] -= (first["0.weight"] * rng.uniform(-1, 1, first["0.weight"].shape)).sum(1)
         return flat
 
     def _steepness(self, spaces: Spaces) -> float:

@@ -1,0 +1,238 @@
+#include "learners/dqn.hpp"
+
+#include "envs/vector_env.hpp"
+#include "learners/td_rule.hpp"
+#include "models/policy.hpp"
+#include "runtime/threads.hpp"
+
+namespace rlfast {
+namespace {
+
+// Observations as replay stores them: in the type that loses nothing.
+class Observations {
+ public:
+  Observations(const Dynamics& dynamics, size_t count)
+      : type_(dynamics.obs_type), size_(dynamics.obs_size), storage_(count * size_ * sizeof(double)) {}
+
+  Column column() const {
+    return {"", type_ == ElementType::kInteger ? 'i' : 'f',
+            type_ == ElementType::kFloat ? sizeof(float) : sizeof(double), size_};
+  }
+
+  std::byte* bytes() { return storage_.data(); }
+  void take(Matrix<const double> obs) { write_elements(obs, size_, 1, elements(), 0); }
+
+  void give(size_t first, size_t lanes, Matrix<double> obs) {
+    std::visit([&](const auto* array) { read_elements(array, first, size_, lanes, obs); }, elements());
+  }
+
+ private:
+  Elements elements() {
+    if (type_ == ElementType::kFloat) return reinterpret_cast<float*>(bytes());
+    if (type_ == ElementType::kInteger) return reinterpret_cast<int64_t*>(bytes());
+    return reinterpret_cast<double*>(bytes());
+  }
+
+  ElementType type_;
+  size_t size_;
+  Buffer<std::byte> storage_;
+};
+
+template <class T>
+std::unique_ptr<T[]> zeros(size_t count) {
+  return std::make_unique<T[]>(count);
+}
+
+class Dqn final : public Run {
+ public:
+  Dqn(const Task& task, const Function& q, const DqnSettings& settings, uint64_t key)
+      : settings_(settings),
+        dynamics_(*task.dynamics),
+        actions_(dynamics_.num_actions),
+        lanes_(std::min(settings.batch_size, kMaxLanes)),
+        env_(task, settings.num_envs, Autoreset::kNever, 1, key),
+        q_(std::make_shared<Trainable>(q, settings.optimizer, settings.max_grad_norm)),
+        target_(q),
+        gradient_(q.model->zeros()),
+        obs_(dynamics_, settings.batch_size),
+        next_obs_(dynamics_, settings.batch_size),
+        replay_({{obs_.column()},
+                 {{"", 'i', sizeof(int64_t), 1, {0}, {static_cast<int64_t>(actions_) - 1}}},
+                 dynamics_.mask_size()},
+                settings.replay, ~key),
+        tape_(q.model->tape(std::max(lanes_, env_.blocks[0].size))),
+        inputs_(dynamics_.obs_size, lanes_) {
+    for (Block& block : env_.blocks) block.truncated = block.all();  // so that each starts with a reset
+  }
+
+  Function function() const override { return *q_; }
+
+  void set_weights(Weights weights) override { target_.weights = q_->weights = std::move(weights); }
+
+  void update(const Recorded& data) override {
+    const auto bytes = [](ConstElements array) {
+      return ConstArrays{std::visit([](const auto* p) { return reinterpret_cast<const std::byte*>(p); }, array)};
+    };
+    if (data.next_allowed && !dynamics_.masked) fail("data has next_allowed, but this environment masks no actions");
+    replay_.add({bytes(data.obs), bytes(data.actions), bytes(data.next_obs), data.rewards, data.terminated,
+                 data.truncated, data.next_allowed},
+                data.steps, data.instances, false);
+    steps += static_cast<int64_t>(data.steps * data.instances);
+  }
+
+  void replay(int64_t gradient_steps) override {
+    for (int64_t k = 0; k < gradient_steps; ++k) descend(updates_);
+  }
+
+  void visit(Archive& archive) override {
+    Run::visit(archive);
+    env_.visit(archive);
+    replay_.visit(archive);
+    q_->visit(archive, "values.");
+    std::visit([&](auto& weights) { archive.field("target.weights", weights); }, target_.weights);
+    archive.count("updates", updates_);
+    archive.count("owed", owed_);
+    archive.count("turn", turn_);
+    Archive::require(static_cast<size_t>(turn_) < env_.num_envs, "turn");
+    Block& block = env_.blocks[static_cast<size_t>(turn_) / kMaxLanes];
+    archive.field("actions", block.size, [&](size_t lane) -> auto& { return block.actions[0][lane]; });
+    for (size_t lane = turn_ % kMaxLanes; turn_ % kMaxLanes && lane < block.size; ++lane) {
+      const size_t action = to_index(block.actions[0][lane]);
+      Archive::require(
+          action < actions_ && (!block.allowed || block.ended() >> lane & 1 || block.allowed[action][lane] > 0),
+          "actions");
+    }
+  }
+
+ private:
+  void learn(const Budget& budget) override {
+    for (int turns = 0; turns < 64 && !reached(budget); ++turns) {
+      if (!owed_) play();
+      for (; owed_; --owed_) descend(steps);
+    }
+  }
+
+  // Instances take turns, so that every count is exact. A block's actions are chosen together, at its first turn.
+  void play() {
+    const size_t instance = static_cast<size_t>(turn_), lane = instance % kMaxLanes;
+    Block& block = env_.blocks[instance / kMaxLanes];
+    if (lane == 0) {
+      if (block.ended()) block.reset(block.ended());
+      ModelPolicy(q_, Rule::kGreedy, settings_.epsilon.at(steps))
+          .act(block.situation(), block.streams, tape_, block.actions, nullptr);
+    }
+    turn_ = static_cast<int64_t>((instance + 1) % env_.num_envs);
+    if (block.ended() >> lane & 1) return;  // its episode could not be resumed
+    obs_.take(block.obs.from_lane(lane));
+    taken_[0] = static_cast<int64_t>(block.actions[0][lane]);
+    block.truncated |= Mask{1} << lane;  // an exception abandons the episode
+    const Step step = dynamics_.step_lane(block, lane);
+    const bool ended = block.count(step, lane);
+    if (!ended) block.truncated &= ~(Mask{1} << lane);
+
+    next_obs_.take(block.obs.from_lane(lane));
+    rewards_[0] = static_cast<float>(step.reward);
+    for (size_t a = 0; a < dynamics_.mask_size(); ++a) next_allowed_[a] = block.allowed[a][lane] > 0;
+    row_.terminated = &step.terminated, row_.truncated = &ended;
+    replay_.add(row_, 1, 1, false, instance);
+
+    ++steps;
+    if (ended) end_episode(block.returns[lane], static_cast<int64_t>(block.lengths[lane]));
+    if (steps >= settings_.learning_starts && steps % settings_.train_every == 0) owed_ = settings_.gradient_steps;
+    checkpoint(200);
+  }
+
+  // One gradient step. `now` is the time for the schedules.
+  void descend(int64_t now) {
+    const size_t size = settings_.batch_size;
+    replay_.sample(size, settings_.beta.at(now), sample_);
+    set_to_zero(gradient_);
+    double loss = 0;
+    for (size_t first = 0; first < size; first += lanes_) loss += add_gradient(first, std::min(lanes_, size - first));
+    if (!std::isfinite(loss))
+      fail<Diverged>("the loss is not finite: lower the learning rate, or scale the rewards down");
+    q_->ascend(gradient_, 1 / from_index(size), settings_.learning_rate.at(now));
+    if (settings_.replay.alpha) replay_.set_priorities({ids_.get(), size}, priorities_.get());
+    if (++updates_ % settings_.target_every == 0) target_.weights = q_->weights;
+    history.add_loss(loss / from_index(size));
+    checkpoint(4 * from_index(size) * q_->model->cost + from_index(q_->model->num_weights));
+  }
+
+  // Adds minus the gradient of these rows' losses, and returns their sum.
+  double add_gradient(size_t first, size_t lanes) {
+    const Matrix<double> outputs = tape_.outputs;
+    next_obs_.give(first, lanes, inputs_);
+    size_t best[kMaxLanes];
+    (settings_.double_q ? *q_ : target_).forward(inputs_, lanes, tape_);
+    find_best(first, lanes, best);
+    if (settings_.double_q) target_.forward(inputs_, lanes, tape_);
+    double targets[kMaxLanes];
+    for (size_t i = 0; i < lanes; ++i)
+      targets[i] = td_target(rewards_[first + i], discounts_[first + i], outputs[best[i]][i]);
+
+    obs_.give(first, lanes, inputs_);
+    q_->forward(inputs_, lanes, tape_);
+    double loss = 0, slopes[kMaxLanes];
+    for (size_t i = 0; i < lanes; ++i) {
+      const double error = targets[i] - outputs[static_cast<size_t>(taken_[first + i])][i];
+      const double slope = settings_.huber ? clamp(error, -1.0, 1.0) : 2 * error;
+      loss += weights_[first + i] * (settings_.huber ? slope * (error - slope / 2) : error * error);
+      slopes[i] = weights_[first + i] * slope;
+      priorities_[first + i] = std::min(std::abs(error), 1e30) + 1e-6;
+    }
+    for (size_t a = 0; a < actions_; ++a) std::fill_n(outputs[a], padded(lanes), 0.0);
+    for (size_t i = 0; i < lanes; ++i) outputs[static_cast<size_t>(taken_[first + i])][i] = slopes[i];
+    q_->backward(lanes, tape_, gradient_);
+    return loss;
+  }
+
+  // The first allowed action with the highest output.
+  void find_best(size_t first, size_t lanes, size_t* __restrict best) const {
+    double top[kMaxLanes];
+    std::fill_n(top, lanes, -std::numeric_limits<double>::infinity()), std::fill_n(best, lanes, 0);
+    for (size_t a = 0; a < actions_; ++a) {
+      double* q = tape_.outputs[a];
+      for (size_t i = 0; dynamics_.masked && i < lanes; ++i) {
+        if (!next_allowed_[(first + i) * actions_ + a]) q[i] = std::numeric_limits<double>::lowest();
+      }
+      for (size_t i = 0; i < lanes; ++i) best[i] = q[i] > top[i] ? a : best[i], top[i] = std::max(top[i], q[i]);
+    }
+  }
+
+  const DqnSettings settings_;
+  const Dynamics& dynamics_;
+  const size_t actions_, lanes_;
+  VectorEnv env_;
+  std::shared_ptr<Trainable> q_;
+  Function target_;
+  Weights gradient_;
+  int64_t updates_ = 0, owed_ = 0, turn_ = 0;
+
+  // A batch from replay. Its first row also carries each new transition there.
+  Observations obs_, next_obs_;
+  std::unique_ptr<int64_t[]> taken_ = zeros<int64_t>(settings_.batch_size), ids_ = zeros<int64_t>(settings_.batch_size);
+  std::unique_ptr<float[]> rewards_ = zeros<float>(settings_.batch_size), weights_ = zeros<float>(settings_.batch_size),
+                           discounts_ = zeros<float>(settings_.batch_size);
+  std::unique_ptr<bool[]> terminated_ = zeros<bool>(settings_.batch_size),
+                          next_allowed_ = zeros<bool>(settings_.batch_size * dynamics_.mask_size());
+  std::unique_ptr<double[]> priorities_ = zeros<double>(settings_.batch_size);
+  const Sample sample_{{obs_.bytes()},      {reinterpret_cast<std::byte*>(taken_.get())},
+                       {next_obs_.bytes()}, rewards_.get(),
+                       weights_.get(),      discounts_.get(),
+                       terminated_.get(),   next_allowed_.get(),
+                       ids_.get()};
+  Rows row_{{sample_.obs[0]}, {sample_.actions[0]}, {sample_.next_obs[0]}, rewards_.get(), nullptr,
+            nullptr,          next_allowed_.get()};
+
+  Replay replay_;
+  Tape tape_;
+  Table<double> inputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Run> make_dqn(const Task& task, const Function& q, const DqnSettings& settings, uint64_t key) {
+  return std::make_unique<Dqn>(task, q, settings, key);
+}
+
+}  // namespace rlfast

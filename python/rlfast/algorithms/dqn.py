@@ -1,0 +1,115 @@
+"""The settings of DQN."""
+
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
+
+from typing_extensions import Self
+
+from rlfast import _checks as check
+from rlfast import _seeds
+from rlfast._native import core
+from rlfast.algorithms import Algorithm, rounded
+from rlfast.envs.task import Task
+from rlfast.models.base import BoundModel
+from rlfast.models.features import Tabular
+from rlfast.models.mlp import MLP
+from rlfast.policies import GreedyPolicy
+from rlfast.schedules import Decay, check_schedule
+
+_COPIES = 7  # of the weights: the target, the gradient, two moments, and a snapshot on its way out
+_SLOWING = 100_000  # steps over which the default learning rate falls
+
+
+@dataclass(frozen=True)
+class DQN(Algorithm):
+    """Q-learning on batches from replay, with a target network."""
+
+    _: KW_ONLY
+    epsilon: float | Decay = dataclasses.field(default_factory=lambda: Decay(1, 0.05, 20_000))
+    """The chance of a uniformly random action."""
+    batch_size: int = 64
+    """Transitions in each gradient step."""
+    buffer_size: int = 100_000
+    """The most transitions kept."""
+    learning_starts: int = 1000
+    """Environment steps before the first gradient step."""
+    train_every: int = 1
+    """Environment steps, over all instances, from one round of gradient steps to the next."""
+    gradient_steps: int = 1
+    """Gradient steps in each round."""
+    target_every: int = 250
+    """Gradient steps from one copy of the weights into the target network to the next."""
+    double: bool = False
+    """The network chooses the next action, and the target network values it."""
+    n_step: int = 1
+    """The most rewards in a target."""
+    prioritized: bool = False
+    """Draw rows with probability ∝ (|δ| + 0.000001)^alpha, and weigh their losses with the exponent beta."""
+    alpha: float = 0.6
+    """See prioritized."""
+    beta: float | Decay = 0.4
+    """See prioritized."""
+    loss: str = "huber"
+    """Either "huber", with threshold 1, or "mse"."""
+    optimizer: str = "adam"
+    """Either "adam" or "sgd"."""
+    max_grad_norm: float | None = 10.0
+    """The norm to which the gradient is clipped."""
+    num_envs: int = 1
+    """Instances, which take turns."""
+
+    _learns_from_data = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in (
+            "batch_size",
+            "buffer_size",
+            "train_every",
+            "gradient_steps",
+            "target_every",
+            "n_step",
+            "num_envs",
+        ):
+            self._check(name, check.count)
+        self._check("learning_starts", check.count, 0)
+        self._check("epsilon", check_schedule, check.fraction)
+        self._check("double", check.flag)
+        self._check("prioritized", check.flag)
+        self._check("alpha", check.number, 0, 4)
+        self._check("beta", check_schedule, check.fraction)
+        self._check("loss", check.choice, ("huber", "mse"))
+        self._check("optimizer", check.choice, ("adam", "sgd"))
+        self._check("max_grad_norm", check.positive, optional=True)
+
+    def _completed(self, task: Task) -> Self:
+        spaces = task.spaces
+        spaces.require_discrete("DQN")
+        model = self.model or (Tabular() if 0 < spaces.num_states <= 10_000 else MLP())
+        rate = model._adam_rate(spaces) / 5 if self.optimizer == "adam" else 0.5 / model._steepness(spaces)
+        default = Decay(rounded(rate), rounded(rate / 10), _SLOWING)
+        return dataclasses.replace(
+            self, model=model, learning_rate=default if self.learning_rate is None else self.learning_rate
+        )
+
+    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
+        assert self.model
+        spaces = task.spaces
+        core.require_memory(
+            self.batch_size * (16 * spaces.obs_size + spaces.num_actions + 40), f"batch_size={self.batch_size}"
+        )
+        core.require_memory(
+            self.buffer_size * (spaces.obs_size * spaces.dtype().itemsize + 20), f"buffer_size={self.buffer_size}"
+        )
+        bound = BoundModel(self.model, spaces, spaces.num_actions, _COPIES)
+        return core.make_dqn(task.native(), bound.function(weights, seed), self, _seeds.key(seed, "training")), bound
+
+    def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> GreedyPolicy:
+        return GreedyPolicy._of(task, bound, function)
+
+    def _gradient_steps(self, asked: object, rows: int) -> int:
+        return (
+            -(-rows * self.gradient_steps // self.train_every)
+            if asked is None
+            else check.count("gradient_steps", asked, 0)
+        )
