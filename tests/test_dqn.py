@@ -87,7 +87,7 @@ def test_a_time_limit_is_not_an_ending(n_step):
 @pytest.mark.parametrize("double", [False, True])
 def test_a_mask_is_not_left_out_of_the_target(double):
     mdp = rl.FiniteMDP(np.tile([0, 1], (2, 2, 1)), np.zeros((2, 2)), allowed=[[1, 1], [0, 1]])
-    settings = rl.DQN(gamma=0.9, learning_rate=1, optimizer="sgd", double=double)
+    settings = rl.DQN(gamma=0.9, learning_rate=0.5, optimizer="sgd", double=double)
     agent = rl.Agent(mdp, settings, weights={"weight": [[0, 100], [0, 1]]})
     assert agent.update(rl.Transitions([0], [0], [0], [1], [0], [0])).values(0)[0] == pytest.approx(0.9)
 
@@ -115,7 +115,7 @@ def test_one_episode_with_full_coverage_is_enough_on_the_grid():
     assert for_seeds(len(covering), is_optimal).mean() >= 0.9
 
 
-CAR = rl.DQN(rl.MLP(features=rl.Polynomial(1)), n_step=4, double=True)
+CAR = rl.DQN(rl.Tiles())
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,14 @@ Elements elements_of(py::array& array) {
   return std::visit(writable, const_elements_of(array));
 }
 
+std::shared_ptr<const void> held(const py::object& object) {
+  const auto release = [](const py::object* owner) {
+    const py::gil_scoped_acquire gil;
+    delete owner;
+  };
+  return {new py::object(object), release};
+}
+
 py::dict to_dict(const Archive& archive) {
   py::dict arrays;
   for (const auto& [name, field] : archive.arrays) {

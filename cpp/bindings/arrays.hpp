@@ -57,14 +57,13 @@ py::array empty(ElementType type, std::initializer_list<size_t> shape);
 Elements elements_of(py::array& array);
 ConstElements const_elements_of(const py::array& array);
 
-// Keeps the array alive, from any thread. Python has made it read-only.
+// Keeps a py::object alive, and may be dropped by any thread.
+std::shared_ptr<const void> held(const py::object& object);
+
+// Python has made the array read-only, or keeps no other reference to it.
 template <class T>
 Shared<T> shared(const Array<T>& array) {
-  const auto release = [](const py::object* owner) {
-    const py::gil_scoped_acquire gil;
-    delete owner;
-  };
-  return {{array.data(), static_cast<size_t>(array.size())}, {new py::object(array), release}};
+  return {{array.data(), static_cast<size_t>(array.size())}, held(array)};
 }
 
 py::dict to_dict(const Archive& archive);

@@ -14,6 +14,7 @@ using namespace py::literals;
 void bind_envs(py::module_& m);
 void bind_finite(py::module_& m);
 void bind_models(py::module_& m);
+void bind_callbacks(py::module_& m);
 void bind_replay(py::module_& m);
 void bind_rollouts(py::module_& m);
 void bind_runs(py::module_& m);

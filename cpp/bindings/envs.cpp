@@ -78,7 +78,7 @@ py::tuple step(Env& self, py::handle given) {
     auto masks = empty_masks(*env);
     out.final_allowed = masks.mutable_data(), final_masks = masks;
   }
-  without_gil(env->step_cost(), [&] { env->step(actions.second, out); });
+  without_gil(env->task.dynamics->interpreted ? 0 : env->step_cost(), [&] { env->step(actions.second, out); });
   py::dict info = current_info(*env);
   if (same_step) add_final_info(info, final_obs, final_masks, out, n);
   return py::make_tuple(obs, rewards, terminated, truncated, info);

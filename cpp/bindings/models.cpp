@@ -98,21 +98,30 @@ void bind_models(py::module_& m) {
     return make_table_policy(shared(probabilities), static_cast<size_t>(probabilities.shape(1)));
   });
 
-  py::class_<ModelPolicy, Policy, std::shared_ptr<ModelPolicy>>(m, "ModelPolicy")
+  py::class_<LearnedPolicy, Policy, std::shared_ptr<LearnedPolicy>>(m, "LearnedPolicy")
+      .def("act",
+           [](const LearnedPolicy& self, const py::array& obs, py::handle allowed, size_t threads,
+              uint64_t key) -> py::array {
+             const Model& model = *self.function->model;
+             const size_t size = model.mean ? model.mean->num_outputs : 1;
+             const auto draw = [&](const Query& query, auto* out) { predict_actions(self, query, key, size, out); };
+             if (model.mean) return answer<float>(model, obs, allowed, threads, size, draw);
+             return answer<int64_t>(model, obs, allowed, threads, 0, draw);
+           });
+  m.def("with_spread", [](std::shared_ptr<Model> mean) { return with_spread(mean); });
+  m.def("make_gaussian",
+        [](std::shared_ptr<Function> function, bool deterministic) { return make_gaussian(function, deterministic); });
+
+  py::class_<ModelPolicy, LearnedPolicy, std::shared_ptr<ModelPolicy>>(m, "ModelPolicy")
       .def(py::init([](std::shared_ptr<Function> function, const std::string& rule, double epsilon) {
              return std::make_shared<ModelPolicy>(function, named<Rule>(rule, {"softmax", "greedy", "first_best"}),
                                                   epsilon);
            }),
            "function"_a, "rule"_a, "epsilon"_a)
-      .def("probabilities",
-           [](const ModelPolicy& self, const py::array& obs, py::handle allowed, size_t threads) {
-             const Model& model = *self.function->model;
-             return answer<double>(model, obs, allowed, threads, model.num_outputs,
-                                   [&](const Query& query, double* out) { predict_probabilities(self, query, out); });
-           })
-      .def("act", [](const ModelPolicy& self, const py::array& obs, py::handle allowed, size_t threads, uint64_t key) {
-        return answer<int64_t>(*self.function->model, obs, allowed, threads, 0,
-                               [&](const Query& query, int64_t* out) { predict_actions(self, query, key, out); });
+      .def("probabilities", [](const ModelPolicy& self, const py::array& obs, py::handle allowed, size_t threads) {
+        const Model& model = *self.function->model;
+        return answer<double>(model, obs, allowed, threads, model.num_outputs,
+                              [&](const Query& query, double* out) { predict_probabilities(self, query, out); });
       });
 }
 

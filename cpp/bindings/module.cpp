@@ -41,6 +41,7 @@ PYBIND11_MODULE(core, m) {
   bind_envs(m);
   bind_finite(m);
   bind_models(m);
+  bind_callbacks(m);
   bind_replay(m);
   bind_rollouts(m);
   bind_runs(m);

@@ -115,7 +115,7 @@ class BoundReplay {
     without_gil(work(steps * instances), [&] { replay.add(rows_, steps, instances, skip_resets_ && !shape); });
   }
 
-  py::tuple sample(size_t count, double beta) {
+  py::tuple sample(size_t count, size_t n_step, double beta) {
     require_memory(static_cast<double>(count) * static_cast<double>(2 * replay.ring.row_bytes + 20), "batch_size");
     const auto fresh = [&](const std::vector<Leaf>& leaves, Arrays& out) -> py::object {
       if (!nested_) return allocate(leaves[0], count, out[0]);
@@ -129,7 +129,7 @@ class BoundReplay {
                        fresh(obs_, sample_.next_obs), plain(flag_, sample_.terminated),
                        plain(number_, sample_.discounts), plain(index_, sample_.ids), plain(number_, sample_.weights),
                        mask_.column.count ? plain(mask_, sample_.next_allowed) : py::none());
-    without_gil(work(count), [&] { replay.sample(count, beta, sample_); });
+    without_gil(work(count), [&] { replay.sample(count, n_step, beta, sample_); });
     return batch;
   }
 
@@ -178,10 +178,10 @@ void bind_replay(py::module_& m) {
   py::class_<Self> cls(m, "Replay");
   bind_archive(cls);
   cls.def(py::init([](std::vector<Leaf> obs, std::vector<Leaf> actions, bool nested, size_t mask_size, Shape step_shape,
-                      bool skip_resets, size_t capacity, size_t n_step, double gamma, std::optional<double> alpha,
-                      uint64_t key, py::object conform) {
+                      bool skip_resets, size_t capacity, double gamma, std::optional<double> alpha, uint64_t key,
+                      py::object conform) {
        return Self(std::make_unique<BoundReplay>(obs, actions, nested, mask_size, step_shape, skip_resets,
-                                                 Replay::Settings{capacity, n_step, gamma, alpha}, key, conform));
+                                                 Replay::Settings{capacity, gamma, alpha}, key, conform));
      }))
       .def("add",
            [](Self& self, handle obs, handle actions, handle rewards, handle next_obs, handle terminated,
@@ -193,7 +193,8 @@ void bind_replay(py::module_& m) {
               handle terminated, handle truncated, handle allowed) {
              self.use()->add(obs, actions, rewards, next_obs, terminated, truncated, allowed, &shape);
            })
-      .def("sample", [](Self& self, size_t count, double beta) { return self.use()->sample(count, beta); })
+      .def("sample",
+           [](Self& self, size_t count, size_t n_step, double beta) { return self.use()->sample(count, n_step, beta); })
       .def("set_priorities",
            [](Self& self, handle indices, handle priorities) {
              const auto ids = checked<int64_t>("indices", indices);

@@ -17,7 +17,9 @@ py::array roll_out(Exclusive<VectorEnv>& self, const Policy& policy, std::option
   return to_numpy(without_gil([&, steps = static_cast<size_t>(rewards.shape(0))] {
     if (key) env->seed(*key);
     if (key || !env->started) env->reset({}, nullptr, {});
-    return rollout(*env, policy, steps, out);
+    std::vector<double> returns;
+    for (const Ending& ending : rollout(*env, policy, steps, out)) returns.push_back(ending.total);
+    return returns;
   }));
 }
 

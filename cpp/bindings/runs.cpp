@@ -5,6 +5,7 @@
 #include "bindings/bindings.hpp"
 #include "learners/dqn.hpp"
 #include "learners/online.hpp"
+#include "learners/ppo.hpp"
 #include "learners/reinforce.hpp"
 
 namespace rlfast {
@@ -61,12 +62,13 @@ Exclusive<Run> make_replaying(const Task& task, const Function& q, py::handle al
   const Fields fields{algorithm};
   const DqnSettings settings{
       .replay = {.capacity = fields.get<size_t>("buffer_size"),
-                 .n_step = fields.get<size_t>("n_step"),
                  .gamma = fields.get<double>("gamma"),
                  .alpha = fields.get<bool>("prioritized") ? std::optional(fields.get<double>("alpha")) : std::nullopt},
       .learning_rate = fields.schedule("learning_rate"),
       .epsilon = fields.schedule("epsilon"),
       .beta = fields.schedule("beta"),
+      .n_step = fields.get<size_t>("n_step"),
+      .recorded_n_step = fields.get<size_t>("recorded_n_step"),
       .batch_size = fields.get<size_t>("batch_size"),
       .num_envs = fields.get<size_t>("num_envs"),
       .learning_starts = fields.get<int64_t>("learning_starts"),
@@ -81,10 +83,29 @@ Exclusive<Run> make_replaying(const Task& task, const Function& q, py::handle al
   return Exclusive(make_dqn(task, q, settings, key));
 }
 
-Exclusive<Run> make_online(const std::string& rule, const Task& task, const Function& function, py::handle algorithm,
-                           std::shared_ptr<Policy> behavior, std::shared_ptr<Policy> target, uint64_t key) {
+Exclusive<Run> make_proximal(const Task& task, const Function& actor, const Function& critic, py::handle algorithm,
+                             uint64_t key, size_t threads) {
   const Fields fields{algorithm};
-  const OnlineSettings settings{
+  const PpoSettings settings{
+      .num_envs = fields.get<size_t>("num_envs"),
+      .rollout_steps = fields.get<size_t>("rollout_steps"),
+      .epochs = fields.get<size_t>("epochs"),
+      .batch_size = fields.get<size_t>("batch_size"),
+      .gamma = fields.get<double>("gamma"),
+      .lambda = fields.get<double>("lam"),
+      .clip = fields.get<double>("clip"),
+      .entropy = fields.get<double>("entropy"),
+      .max_grad_norm = fields.max_grad_norm(),
+      .learning_rate = fields.schedule("learning_rate"),
+      .critic_learning_rate = fields.schedule("critic_learning_rate"),
+      .normalize_advantages = fields.get<bool>("normalize_advantages"),
+  };
+  return Exclusive(make_ppo(task, actor, critic, settings, key, threads));
+}
+
+OnlineSettings online_settings(py::handle algorithm, std::shared_ptr<Policy> behavior, std::shared_ptr<Policy> target) {
+  const Fields fields{algorithm};
+  return {
       .gamma = fields.get<double>("gamma"),
       .lambda = py::getattr(algorithm, "lam", py::float_(0.0)).cast<double>(),
       .learning_rate = fields.schedule("learning_rate"),
@@ -94,6 +115,11 @@ Exclusive<Run> make_online(const std::string& rule, const Task& task, const Func
       .behavior = std::move(behavior),
       .target = std::move(target),
   };
+}
+
+Exclusive<Run> make_online(const std::string& rule, const Task& task, const Function& function, py::handle algorithm,
+                           std::shared_ptr<Policy> behavior, std::shared_ptr<Policy> target, uint64_t key) {
+  const OnlineSettings settings = online_settings(algorithm, behavior, target);
   if (rule == "monte_carlo") return Exclusive(make_monte_carlo(task, function, settings, key));
   if (rule == "lstd") return Exclusive(make_lstd(task, function.model->features, settings, key));
   const auto bootstrap = named<Bootstrap>(rule, {"state_value", "next_action", "expected_action", "best_action"});
@@ -152,11 +178,8 @@ void bind_runs(py::module_& m) {
                                    to_numpy(history.losses));
            })
       .def("function", [](Self& self) -> Function { return self.use()->function(); })
-      .def("critic",
-           [](Self& self) {
-             const auto run = self.use();
-             return run->critic() ? std::optional(*run->critic()) : std::nullopt;
-           })
+      .def("critic", [](Self& self) { return self.use()->critic(); })
+      .def("restart", [](Self& self) { self.use()->restart(); })
       .def("set_weights", [](Self& self, const Function& function) { self.use()->set_weights(function.weights); })
       .def("replay",
            [](Self& self, int64_t gradient_steps) {
@@ -166,6 +189,12 @@ void bind_runs(py::module_& m) {
       .def("update", &update, "obs"_a, "actions"_a, "rewards"_a, "next_obs"_a, "terminated"_a, "truncated"_a,
            "allowed"_a, "next_allowed"_a);
   m.def("make_dqn", &make_replaying);
+  m.def("make_ppo", &make_proximal);
+  m.def("make_actor_critic",
+        [](const Task& task, const Function& actor, const Function& critic, py::handle algorithm, uint64_t key) {
+          return Self(make_actor_critic(task, actor, critic, online_settings(algorithm, {}, {}),
+                                        Fields{algorithm}.schedule("critic_learning_rate"), key));
+        });
   m.def("make_online", &make_online);
   m.def("make_reinforce", &make_reinforce, "task"_a, "policy"_a, "baseline"_a, "algorithm"_a, "key"_a, "threads"_a);
 }

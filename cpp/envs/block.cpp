@@ -17,6 +17,7 @@ Block::Block(const Task& task, size_t capacity)
     : dynamics_(task.dynamics.get()), max_episode_steps_(task.max_episode_steps), table_(rows(*dynamics_), capacity) {
   size = capacity;
   rng.resize(capacity);
+  work.resize(dynamics_->work_size);
   state = table_;
   obs = state.from_row(dynamics_->state_size + dynamics_->derived_size);
   if (dynamics_->masked) allowed = obs.from_row(dynamics_->obs_size);
@@ -33,7 +34,13 @@ void Block::reset(Mask which, std::span<const double> options) {
 }
 
 RLFAST_KERNEL void Block::step(Mask which, double weight) {
-  terminated = dynamics_->step(*this, which);
+  truncated = 0;
+  try {
+    terminated = dynamics_->step(*this, which);
+  } catch (...) {
+    truncated = all();
+    throw;
+  }
   Mask timed_out = 0;
   for_each_vector(size, [=, &timed_out, length = lengths, total = returns, reward = rewards,
                          limit = max_episode_steps_](size_t lane) {
@@ -42,7 +49,7 @@ RLFAST_KERNEL void Block::step(Mask which, double weight) {
     store(total + lane, fma(load(reward + lane), weight, load(total + lane)));
     timed_out |= (steps >= limit).mask() << lane;
   });
-  truncated = timed_out & which;
+  truncated |= timed_out & which;
 }
 
 void Block::remove(size_t lane) {
@@ -53,7 +60,7 @@ void Block::remove(size_t lane) {
   streams.b[lane] = streams.b[last];
 }
 
-void visit_blocks(Archive& archive, std::span<Block> blocks) {
+void visit_blocks(Archive& archive, std::span<Block> blocks, Observe observe) {
   const Dynamics& dynamics = blocks[0].dynamics();
   const size_t instances = (blocks.size() - 1) * kMaxLanes + blocks.back().size;
   // at(block, lane, k) is number k of an instance.
@@ -74,7 +81,12 @@ void visit_blocks(Archive& archive, std::span<Block> blocks) {
   dynamics.check_state(std::get<std::vector<double>>(archive.arrays["state"]));
   for (Block& block : blocks) {
     Archive::require(!(block.ended() & ~block.all()), "terminated");
-    dynamics.observe(block, block.all());
+    if (dynamics.interpreted) {  // its instances are gone, so new ones start new episodes
+      std::fill_n(block.state[0], block.size, 0.0);
+      block.truncated = block.all();
+    }
+    if (observe != Observe::kNone)
+      dynamics.observe(block, block.all() & ~(observe == Observe::kAll ? 0 : block.ended()));
   }
 }
 

@@ -13,6 +13,7 @@ Mask Dynamics::step(Lanes& lanes, Mask which) const {
     const Step result = step_lane(lanes, lane);
     lanes.rewards[lane] = result.reward;
     terminated |= Mask{result.terminated} << lane;
+    lanes.truncated |= Mask{result.truncated} << lane;
   });
   return terminated;
 }

@@ -15,15 +15,18 @@ namespace rlfast {
 // Up to 64 instances of an environment, one per lane.
 struct Lanes {
   size_t size = 0;
-  Matrix<double> state, obs, actions;  // obs and continuous actions hold float32 values
-  Matrix<double> allowed;              // 1 or 0 for each action; null unless the actions are masked
-  double* rewards = nullptr;
+  Matrix<double> state, obs, actions;             // obs and continuous actions hold float32 values
+  Matrix<double> allowed;                         // 1 or 0 for each action; null unless the actions are masked
+  double *rewards = nullptr, *lengths = nullptr;  // of the last step, and of the episode so far
   std::vector<Pcg64> rng;
+  Mask truncated = 0;        // by a time limit, or by the environment itself
+  Mask seeded = 0;           // since an interpreted instance was last told
+  std::vector<double> work;  // scratch space
 };
 
 struct Step {
   double reward;
-  bool terminated;
+  bool terminated, truncated = false;
 };
 
 struct Option {
@@ -56,6 +59,8 @@ class Dynamics {
 
   size_t state_size = 0, obs_size = 0;
   size_t derived_size = 0;  // rows after the state, for what follows from it
+  size_t work_size = 0;
+  bool interpreted = false;  // each instance is a Python object: one thread may use it, and it cannot be saved
   ElementType obs_type = ElementType::kFloat;
   bool masked = false;                          // whether some actions may not be allowed
   size_t num_actions = 0;                       // 0 if they are continuous

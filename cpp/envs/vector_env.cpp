@@ -6,7 +6,10 @@
 namespace rlfast {
 
 VectorEnv::VectorEnv(Task task_, size_t num_envs_, Autoreset autoreset_, size_t threads_, uint64_t key)
-    : task(std::move(task_)), num_envs(num_envs_), autoreset(autoreset_), threads(threads_) {
+    : task(std::move(task_)),
+      num_envs(num_envs_),
+      autoreset(autoreset_),
+      threads(task.dynamics->interpreted ? 1 : threads_) {
   require_memory(static_cast<double>(num_envs) * Block::bytes_per_lane(*task.dynamics),
                  "num_envs=" + std::to_string(num_envs));
   blocks.reserve(ceil_div(num_envs, kMaxLanes));
@@ -135,10 +138,10 @@ void VectorEnv::set_state(const double* state) {
 }
 
 void VectorEnv::visit(Archive& archive) {
-  visit_blocks(archive, blocks);
   int64_t has_started = started;
   archive.count("started", has_started);
   started = has_started;
+  visit_blocks(archive, blocks, started ? Observe::kAll : Observe::kNone);
 }
 
 }  // namespace rlfast

@@ -62,7 +62,11 @@ class Dqn final : public Run {
                 settings.replay, ~key),
         tape_(q.model->tape(std::max(lanes_, env_.blocks[0].size))),
         inputs_(dynamics_.obs_size, lanes_) {
-    for (Block& block : env_.blocks) block.truncated = block.all();  // so that each starts with a reset
+    restart();
+  }
+
+  void restart() override {
+    for (Block& block : env_.blocks) block.truncated = block.all();
   }
 
   Function function() const override { return *q_; }
@@ -81,12 +85,12 @@ class Dqn final : public Run {
   }
 
   void replay(int64_t gradient_steps) override {
-    for (int64_t k = 0; k < gradient_steps; ++k) descend(updates_);
+    for (int64_t k = 0; k < gradient_steps; ++k) descend(updates_, settings_.recorded_n_step);
   }
 
   void visit(Archive& archive) override {
     Run::visit(archive);
-    env_.visit(archive);
+    visit_blocks(archive, env_.blocks, Observe::kRunning);
     replay_.visit(archive);
     q_->visit(archive, "values.");
     std::visit([&](auto& weights) { archive.field("target.weights", weights); }, target_.weights);
@@ -108,7 +112,7 @@ class Dqn final : public Run {
   void learn(const Budget& budget) override {
     for (int turns = 0; turns < 64 && !reached(budget); ++turns) {
       if (!owed_) play();
-      for (; owed_; --owed_) descend(steps);
+      for (; owed_; --owed_) descend(steps, settings_.n_step);
     }
   }
 
@@ -143,9 +147,9 @@ class Dqn final : public Run {
   }
 
   // One gradient step. `now` is the time for the schedules.
-  void descend(int64_t now) {
+  void descend(int64_t now, size_t n_step) {
     const size_t size = settings_.batch_size;
-    replay_.sample(size, settings_.beta.at(now), sample_);
+    replay_.sample(size, n_step, settings_.beta.at(now), sample_);
     set_to_zero(gradient_);
     double loss = 0;
     for (size_t first = 0; first < size; first += lanes_) loss += add_gradient(first, std::min(lanes_, size - first));

@@ -12,7 +12,7 @@ namespace rlfast {
 struct DqnSettings {
   Replay::Settings replay;
   Schedule learning_rate, epsilon, beta;
-  size_t batch_size, num_envs;
+  size_t n_step, recorded_n_step, batch_size, num_envs;
   int64_t learning_starts, train_every, gradient_steps, target_every;
   bool double_q, huber;
   Optimizer optimizer;

@@ -16,7 +16,10 @@ struct Instance {
   Matrix<const double> obs() const { return block.obs; }
 
   // The action is in the block. Its index is given too, if it is discrete.
-  Step step(size_t) { return dynamics.step_lane(block, 0); }
+  Step step(size_t) {
+    block.clip_actions();
+    return dynamics.step_lane(block, 0);
+  }
 
   // After the block's observation has been set from outside.
   void refresh() {}

@@ -1,4 +1,5 @@
-// Learners that take one step at a time on one instance: TD, the Sarsas, Q-learning, Monte Carlo and LSTD.
+// Learners that take one step at a time on one instance: TD, the Sarsas, Q-learning, Monte Carlo, LSTD and
+// actor-critic.
 #pragma once
 
 #include "envs/dynamics.hpp"
@@ -25,6 +26,9 @@ std::unique_ptr<Run> make_td(const Task& task, const Function& function, Bootstr
                              const OnlineSettings& settings, uint64_t key);
 std::unique_ptr<Run> make_monte_carlo(const Task& task, const Function& function, const OnlineSettings& settings,
                                       uint64_t key);
+
+std::unique_ptr<Run> make_actor_critic(const Task& task, const Function& actor, const Function& critic,
+                                       const OnlineSettings& settings, const Schedule& critic_rate, uint64_t key);
 
 // Its weights are [Aᵀ; b], of shape [d + 1, d], and Python solves for w.
 std::unique_ptr<Run> make_lstd(const Task& task, FeaturesPtr features, const OnlineSettings& settings, uint64_t key);

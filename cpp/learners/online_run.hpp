@@ -29,6 +29,15 @@ class OnlineRun final : public Run {
   Function function() const override { return learner_.function(); }
   void set_weights(Weights weights) override { learner_.set_weights(weights); }
 
+  std::optional<Function> critic() const override {
+    if constexpr (requires { learner_.critic(); }) return learner_.critic();
+    return {};
+  }
+
+  void restart() override {
+    if (episode_ == kPlayed) episode_ = kNone;
+  }
+
   // Time runs down the rows. A learner that remembers takes one instance after another.
   void update(const Recorded& data) override {
     drop_recorded_mask();
@@ -40,13 +49,14 @@ class OnlineRun final : public Run {
 
   void visit(Archive& archive) override {
     Run::visit(archive);
-    visit_blocks(archive, {&env_.block, 1});
+    visit_blocks(archive, {&env_.block, 1}, Observe::kNone);
     archive.count("episode", episode_);
     Archive::require(episode_ <= kRecorded, "episode");
     learner_.visit(archive);
     // A recorded episode's observation does not follow from the state. The mask's rows come after it.
     archive.field("seen", env_.dynamics.obs_size + env_.dynamics.mask_size(),
                   [&](size_t k) -> auto& { return env_.block.obs[k][0]; });
+    if (archive.loading && env_.dynamics.interpreted) restart();
     if (!archive.loading || episode_ == kNone) return;
     if (episode_ == kPlayed) env_.dynamics.observe(env_.block, 1);
     env_.refresh();

@@ -10,7 +10,7 @@ namespace rlfast {
 PolicyGradient::PolicyGradient(Task task, std::shared_ptr<const Function> policy,
                                std::shared_ptr<const Function> baseline, const Settings& settings, size_t threads)
     : settings_(settings),
-      policy_(std::make_shared<ModelPolicy>(std::move(policy), Rule::kSoftmax)),
+      policy_(make_learned_policy(std::move(policy))),
       baseline_(std::move(baseline)),
       scratches_(threads),
       batch(std::move(task), policy_, settings.episodes, settings.gamma, threads) {}
@@ -52,8 +52,8 @@ RLFAST_KERNEL void PolicyGradient::add_slice(const Batch::Slice& slice, Scratch&
     store(advantages + lane, weight * load(advantages + lane));
     store(weights + lane, weight * entropy);
   });
-  policy_->add_gradient(situation, page.actions[0] + slice.begin, advantages, settings_.entropy ? weights : nullptr,
-                        scratch.policy, gradients.policy);
+  policy_->add_gradient(situation, page.actions.from_lane(slice.begin),
+                        {advantages, settings_.entropy ? weights : nullptr}, scratch.policy, gradients.policy);
 }
 
 // The slices are cut into shards by the size of the problem alone, and the shards are added in order, so that the

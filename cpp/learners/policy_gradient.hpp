@@ -38,7 +38,7 @@ class PolicyGradient {
   void add_slice(const Batch::Slice& slice, Scratch& scratch, Gradients& gradients) const;
 
   Settings settings_;
-  std::shared_ptr<const ModelPolicy> policy_;
+  std::shared_ptr<const LearnedPolicy> policy_;
   std::shared_ptr<const Function> baseline_;
   std::vector<Gradients> shards_;
   PerThread<Scratch> scratches_;

@@ -24,7 +24,9 @@ class Reinforce final : public Run {
 
   Function function() const override { return *policy_; }
   void set_weights(Weights weights) override { policy_->weights = std::move(weights); }
-  const Function* critic() const override { return baseline_.get(); }
+  std::optional<Function> critic() const override {
+    return baseline_ ? std::optional<Function>(*baseline_) : std::nullopt;
+  }
   void visit(Archive& archive) override;
 
  private:

@@ -5,42 +5,35 @@
 namespace rlfast {
 namespace {
 
-struct Ending {
-  size_t step;
-  double total;
-};
-
-void act(const Policy& policy, Block& block, Tape& tape, double* log_probs = nullptr) {
-  policy.act(block.situation(), block.streams, tape, block.actions, log_probs);
-}
-
-// One transition of every lane, written at `row`. Ended lanes restart first, so that no row is a reset.
-void transition(Block& block, const Dynamics& dynamics, const Policy& policy, Tape& tape, const TransitionArrays& out,
-                size_t row) {
-  alignas(kCacheLine) double log_probs[kMaxLanes];
-  if (block.ended()) block.reset(block.ended());
-  act(policy, block, tape, log_probs);
+// Writes one transition of every lane at `row`, once the actions are chosen.
+void transition(Block& block, const double* log_probs, const TransitionArrays& out, size_t row) {
+  const Dynamics& dynamics = block.dynamics();
+  const auto write_mask = [&](bool* to) {
+    if (block.allowed && to)
+      from_lanes(block.allowed, dynamics.num_actions, block.size, to + row * dynamics.num_actions);
+  };
   write_elements(block.obs, dynamics.obs_size, block.size, out.obs, row);
   write_elements(block.actions, dynamics.action_size(), block.size, out.actions, row);
+  write_mask(out.allowed);
+  block.clip_actions();
   block.step(block.all());
   write_elements(block.obs, dynamics.obs_size, block.size, out.next_obs, row);
-  if (block.allowed)
-    from_lanes(block.allowed, dynamics.num_actions, block.size, out.next_allowed + row * dynamics.num_actions);
+  write_mask(out.next_allowed);
   std::copy_n(block.rewards, block.size, out.rewards + row);
   std::copy_n(log_probs, block.size, out.log_probs + row);
   from_mask(block.terminated, block.size, out.terminated + row);
   from_mask(block.truncated, block.size, out.truncated + row);
 }
 
-// Each list is in the order of the steps; so is the result, with earlier lists first within a step.
-std::vector<double> merge(const std::vector<std::vector<Ending>>& lists, size_t steps) {
-  std::vector<double> merged;
+// Each list is in the order of its rows, and so is the result.
+std::vector<Ending> merge(std::vector<std::vector<Ending>>& lists, size_t steps, size_t instances) {
+  if (lists.size() == 1) return std::move(lists[0]);
+  std::vector<Ending> merged;
   std::vector<size_t> taken(lists.size());
-  for (size_t step = 0; step < steps; ++step) {
+  for (size_t step = 1; step <= steps; ++step) {
     for (size_t i = 0; i < lists.size(); ++i) {
-      for (size_t& k = taken[i]; k < lists[i].size() && lists[i][k].step == step; ++k) {
-        merged.push_back(lists[i][k].total);
-      }
+      for (size_t& k = taken[i]; k < lists[i].size() && lists[i][k].row < step * instances; ++k)
+        merged.push_back(lists[i][k]);
     }
   }
   return merged;
@@ -53,36 +46,52 @@ size_t group_size_for(size_t episodes) {
 
 }  // namespace
 
-std::vector<double> rollout(VectorEnv& env, const Policy& policy, size_t steps, const TransitionArrays& out) {
+std::vector<Ending> rollout(VectorEnv& env, const Policy& policy, size_t steps, const TransitionArrays& out) {
   const Dynamics& dynamics = *env.task.dynamics;
   const double cost = dynamics.cost + policy.cost + static_cast<double>(dynamics.obs_size) / 2;
-  const size_t threads = threads_for(static_cast<double>(env.num_envs * steps) * cost, env.threads);
+  const size_t threads =
+      policy.interpreted ? 1 : threads_for(static_cast<double>(env.num_envs * steps) * cost, env.threads);
   // A task's blocks fit in the cache together, and write long runs of each array.
-  const size_t group = std::min<size_t>(ceil_div(env.blocks.size(), threads), 16);
+  const size_t group =
+      policy.interpreted ? env.blocks.size() : std::min<size_t>(ceil_div(env.blocks.size(), threads), 16);
   std::vector<std::vector<Ending>> endings(ceil_div(env.blocks.size(), group));
   PerThread<Tape> tapes(threads);
 
   parallel_for(endings.size(), threads, [&](size_t task, size_t thread) {
     Tape& tape = tapes.get(thread, [&] { return policy.tape(env.blocks[0].size); });
+    const auto blocks = std::span(env.blocks).subspan(task * group, std::min(group, env.blocks.size() - task * group));
+    Buffer<double> log_probs(blocks.size() * kMaxLanes);
+    std::vector<Request> requests;
+    for (Block& block : blocks)
+      requests.push_back({block.situation(), block.actions, &log_probs[requests.size() * kMaxLanes]});
     std::vector<Ending> ended;
     for (size_t step = 0; step < steps; ++step) {
-      for (size_t b = task * group; b < std::min((task + 1) * group, env.blocks.size()); ++b) {
-        Block& block = env.blocks[b];
-        transition(block, dynamics, policy, tape, out, step * env.num_envs + b * kMaxLanes);
-        for_each_lane(block.ended(), [&](size_t lane) { ended.push_back({step, block.returns[lane]}); });
+      for (Block& block : blocks) {
+        if (block.ended()) block.reset(block.ended());  // first, so that no row is a reset
+      }
+      if (policy.interpreted) policy.act_together(requests);
+      for (size_t b = 0; b < blocks.size(); ++b) {
+        Block& block = blocks[b];
+        const size_t row = step * env.num_envs + (task * group + b) * kMaxLanes;
+        if (!policy.interpreted)
+          policy.act(requests[b].situation, block.streams, tape, block.actions, requests[b].log_probs);
+        transition(block, requests[b].log_probs, out, row);
+        for_each_lane(block.ended(), [&](size_t lane) {
+          ended.push_back({row + lane, block.returns[lane], static_cast<int64_t>(block.lengths[lane])});
+        });
         if (env.autoreset == Autoreset::kSameStep && block.ended()) block.reset(block.ended());
-        checkpoint(kMaxLanes * cost);
+        checkpoint(from_index(padded(block.size)) * cost);
       }
     }
     endings[task] = std::move(ended);
   });
-  return merge(endings, steps);
+  return merge(endings, steps, env.num_envs);
 }
 
 Episodes::Episodes(Task task_, std::shared_ptr<const Policy> policy, size_t count_, size_t threads_)
     : task(std::move(task_)),
       count(count_),
-      group_size(group_size_for(count)),
+      group_size(task.dynamics->interpreted ? 1 : group_size_for(count)),
       threads(threads_),
       returns(count),
       lengths(count),
@@ -106,8 +115,9 @@ void Episodes::play_group(size_t group, uint64_t key, uint64_t first, double gam
 
   const double cost = task.dynamics->cost + policy_->cost;
   for (double discount = 1; block.size; discount = next_discount(discount, gamma)) {
-    act(*policy_, block, scratch.tape);
+    policy_->act(block.situation(), block.streams, scratch.tape, block.actions, nullptr);
     if (recorder) recorder->acted(block, episodes);
+    block.clip_actions();
     block.step(block.all(), discount);
     if (recorder) recorder->stepped(block);
     checkpoint(static_cast<double>(padded(block.size)) * cost);

@@ -17,11 +17,18 @@ struct TransitionArrays {
   Elements obs, actions, next_obs;
   float *rewards, *log_probs;
   bool *terminated, *truncated;
-  bool* next_allowed;  // if the actions are masked
+  bool *next_allowed, *allowed = nullptr;  // if the actions are masked; either may be null
 };
 
-// Goes on from where `env` stands. Returns the returns of the episodes that ended, by step and then by instance.
-std::vector<double> rollout(VectorEnv& env, const Policy& policy, size_t steps, const TransitionArrays& out);
+// An episode that ended in that row.
+struct Ending {
+  size_t row;
+  double total;
+  int64_t length;
+};
+
+// Goes on from where `env` stands.
+std::vector<Ending> rollout(VectorEnv& env, const Policy& policy, size_t steps, const TransitionArrays& out);
 
 // Keeps the steps of whole episodes as they are played. Lanes are dropped as their episodes end, so the block shrinks.
 class Recorder {
@@ -69,7 +76,8 @@ class Episodes {
 template <class F>
 void Episodes::play(uint64_t key, uint64_t first, double gamma, F each) {
   const double expected_steps = steps ? static_cast<double>(steps) : 100.0 * static_cast<double>(count);
-  const size_t used = threads_for(expected_steps * (task.dynamics->cost + policy_->cost), threads);
+  const bool interpreted = task.dynamics->interpreted || policy_->interpreted;
+  const size_t used = interpreted ? 1 : threads_for(expected_steps * (task.dynamics->cost + policy_->cost), threads);
   parallel_for(groups(), used, [&](size_t group, size_t thread) {
     Scratch& scratch = scratches_.get(thread, [&] { return Scratch{{task, group_size}, policy_->tape(group_size)}; });
     each(group, [&](Recorder* recorder) { play_group(group, key, first, gamma, scratch, recorder); });

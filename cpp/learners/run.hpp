@@ -59,9 +59,10 @@ class Run {
 
   virtual Function function() const = 0;  // a copy of what the user knows as the weights
   virtual void set_weights(Weights weights) = 0;
-  virtual const Function* critic() const { return nullptr; }  // of a policy that is learned
+  virtual std::optional<Function> critic() const { return {}; }  // of a policy that is learned
   virtual void update(const Recorded&) { throw std::logic_error("this run does not learn from recorded data"); }
   virtual void replay(int64_t /* gradient_steps */) { throw std::logic_error("this run stores no data"); }
+  virtual void restart() {}  // abandons the episodes in progress, since someone else has moved the environment
   virtual void visit(Archive& archive);
 
   int64_t steps = 0, episodes = 0;

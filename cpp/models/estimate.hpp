@@ -31,6 +31,14 @@ class Estimate {
   virtual double trace_along(size_t a) const = 0;  // z · ∇
   virtual void follow(double step) = 0;            // w += step z
 
+  // The same two for Σ_a d[a] ∇ output a, which need no call of `value`.
+  virtual void add_all(std::span<const double> d, double step) {
+    for (size_t a = 0; a < d.size(); ++a) add(a, step * d[a]);
+  }
+  virtual void mark_all(std::span<const double> d) {
+    for (size_t a = 0; a < d.size(); ++a) mark(a, d[a]);
+  }
+
   virtual Weights weights() const = 0;
   virtual void set_weights(const Weights& weights) = 0;
   virtual void visit(Archive& archive, const std::string& prefix) = 0;

@@ -42,6 +42,7 @@ class Model {
   virtual std::unique_ptr<Estimate> estimate(const Function& function, bool traced) const = 0;
 
   FeaturesPtr features;
+  std::shared_ptr<const Model> mean;  // of a Gaussian policy's model, which adds log_std to it
   bool is_linear = false;
   size_t num_outputs = 0, num_weights = 0;
   double cost = 0;  // of one lane's forward pass, in rough nanoseconds
@@ -52,6 +53,8 @@ enum class Activation { kRelu, kTanh };
 std::shared_ptr<Model> make_linear(FeaturesPtr features, size_t num_outputs);
 std::shared_ptr<Model> make_mlp(FeaturesPtr features, const std::vector<size_t>& hidden, size_t num_outputs,
                                 Activation activation);
+
+std::shared_ptr<Model> with_spread(std::shared_ptr<const Model> mean);
 
 // A model with its weights.
 struct Function {

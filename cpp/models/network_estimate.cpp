@@ -44,30 +44,16 @@ class NetworkEstimate final : public Estimate {
 
   double next_value() override { return forward(next_)[0]; }
 
-  // Leaves each layer's error, which with its input is the gradient.
-  RLFAST_KERNEL double value(size_t a) override {
+  double value(size_t a) override {
     const double result = forward(now_)[a];
     std::ranges::fill(stages_.back().error, 0.0f);
     stages_.back().error[a] = 1;
-    for (size_t l = stages_.size(); --l;) {
-      const Stage& stage = stages_[l];
-      Stage& below = stages_[l - 1];
-      for (size_t k = 0; k + 1 < stage.input.count; ++k) {
-        const float* row = &w_[stage.offset + stage.input.indices[k] * stage.width];
-        Floats sum(0.0f);
-        for_each_vector<float>(stage.width, [&](size_t i) { sum = fma(load(row + i), load(&stage.error[i]), sum); });
-        below.error[stage.input.indices[k]] = xsimd::reduce_add(sum);
-      }
-      for_each_vector<float>(below.width, [&](size_t i) {
-        store(&below.error[i], Unit::back(load(&below.error[i]), load(&below.output[i])));
-      });
-    }
-    steepest_ = 0;
-    for (const Stage& stage : stages_) {
-      steepest_ = std::max(steepest_, largest(stage.error) * largest(input_of(stage).values));
-    }
+    backward();
     return result;
   }
+
+  void add_all(std::span<const double> d, double step) override { aim(d), add(0, step); }
+  void mark_all(std::span<const double> d) override { aim(d), mark(0, 1); }
 
   void add(size_t, double step) override {
     require_bounded(step * steepest_, kLargestFloatChange);
@@ -178,6 +164,34 @@ class NetworkEstimate final : public Estimate {
       if (last) return stage.output;
       stages_[l + 1].input.assign(stage.output.data(), stage.layer.outputs);
       for (size_t i = 0; i < stage.width; ++i) stage.error[i] = 0;
+    }
+  }
+
+  void aim(std::span<const double> d) {
+    forward(now_);
+    std::ranges::transform(d, stages_.back().error.begin(),
+                           [](double x) { return flush(static_cast<float>(x), 1e-20f); });
+    backward();
+  }
+
+  // From the last layer's error to each one's, which with its input is the gradient.
+  RLFAST_KERNEL void backward() {
+    for (size_t l = stages_.size(); --l;) {
+      const Stage& stage = stages_[l];
+      Stage& below = stages_[l - 1];
+      for (size_t k = 0; k + 1 < stage.input.count; ++k) {
+        const float* row = &w_[stage.offset + stage.input.indices[k] * stage.width];
+        Floats sum(0.0f);
+        for_each_vector<float>(stage.width, [&](size_t i) { sum = fma(load(row + i), load(&stage.error[i]), sum); });
+        below.error[stage.input.indices[k]] = xsimd::reduce_add(sum);
+      }
+      for_each_vector<float>(below.width, [&](size_t i) {
+        store(&below.error[i], Unit::back(load(&below.error[i]), load(&below.output[i])));
+      });
+    }
+    steepest_ = 0;
+    for (const Stage& stage : stages_) {
+      steepest_ = std::max(steepest_, largest(stage.error) * largest(input_of(stage).values));
     }
   }
 

@@ -2,8 +2,7 @@
 
 #include <limits>
 
-#include "runtime/errors.hpp"
-#include "runtime/math.hpp"
+#include "models/surrogate.hpp"
 
 namespace rlfast {
 namespace {
@@ -112,7 +111,7 @@ struct Choices {
 }  // namespace
 
 ModelPolicy::ModelPolicy(std::shared_ptr<const Function> function_, Rule rule, double epsilon)
-    : function(std::move(function_)), rule_(rule), epsilon_(epsilon) {
+    : LearnedPolicy(std::move(function_)), rule_(rule), epsilon_(epsilon) {
   cost = function->model->cost + 0.4 * static_cast<double>(function->model->num_outputs);
 }
 
@@ -128,9 +127,7 @@ void ModelPolicy::for_each_distribution(const Situation& situation, Tape& tape, 
     const Row total = choices.total();
     Mask sound = 0;
     for_each_vector(choices.lanes, [&](size_t lane) { sound |= (total.at(lane) > 0.0).mask() << lane; });
-    if (~sound & first_lanes(choices.lanes)) {
-      fail<Diverged>("the model's outputs overflow: its weights are too large; lower the learning rate");
-    }
+    if (~sound & first_lanes(choices.lanes)) fail_overflow();
     f(first, choices, total);
   }
 }
@@ -164,33 +161,59 @@ double ModelPolicy::likelihood(const Situation& situation, Matrix<const double> 
 }
 
 // ∂ ln π(action) / ∂ output_a = [a = action] - π_a, and ∂ H / ∂ output_a = -π_a (ln π_a + H).
-RLFAST_KERNEL void ModelPolicy::add_gradient(const Situation& situation, const double* actions,
-                                             const double* advantages, const double* bonuses, Tape& tape,
-                                             Weights& gradient) const {
-  for_each_distribution(situation, tape, [=](size_t first, const Choices& masses, const Row& total) {
-    Row scale;
-    masses.fill(scale.data(), [&](size_t lane) { return 1.0 / total.at(lane); });
-    const auto p = [&](size_t a, size_t lane) { return masses.at(a, lane) * scale.at(lane); };
-    const auto score = [&](size_t a, size_t lane) {
-      const auto taken = load(actions + first + lane) == static_cast<double>(a);
-      return load(advantages + first + lane) * (indicator(taken) - p(a, lane));
-    };
-    const auto assign = [&](auto d) {
-      for (size_t a = 0; a < masses.count; ++a) masses.fill(masses.numbers[a], [&](size_t lane) { return d(a, lane); });
-    };
-    if (!bonuses) return assign(score);
-    const auto surprise = [&](size_t a, size_t lane) {
-      return -p(a, lane) * xsimd::log(max(p(a, lane), Doubles(1e-300)));
-    };
-    const Row entropy = masses.sum(surprise);
-    assign([&](size_t a, size_t lane) {
-      return fma(load(bonuses + first + lane), surprise(a, lane) - p(a, lane) * entropy.at(lane), score(a, lane));
-    });
-  });
-  for (size_t a = 0; a < function->model->num_outputs; ++a) {
-    std::fill(tape.outputs[a] + situation.lanes, tape.outputs[a] + padded(situation.lanes), 0.0);
-  }
-  function->backward(situation.lanes, tape, gradient);
+RLFAST_KERNEL double ModelPolicy::add_gradient(const Situation& situation, Matrix<const double> actions,
+                                               const Pull& pull, Tape& tape, Weights& gradient) const {
+  double objective = 0;
+  for_each_distribution(
+      situation, tape, [&, taken = actions[0]](size_t first, const Choices& masses, const Row& total) {
+        Row scale, slopes;
+        masses.fill(scale.data(), [&](size_t lane) { return 1.0 / total.at(lane); });
+        const auto p = [&](size_t a, size_t lane) { return masses.at(a, lane) * scale.at(lane); };
+        const auto is_taken = [&, row = taken + first](size_t a, size_t lane) {
+          return indicator(load(row + lane) == from_index(a));
+        };
+        const auto log_of = [](Doubles chance) { return xsimd::log(max(chance, Doubles(1e-300))); };
+        const double* slope = pull.advantages + first;
+        if (pull.old_log_probs) {
+          const Row chance = masses.sum([&](size_t a, size_t lane) { return is_taken(a, lane) * p(a, lane); });
+          masses.fill(slopes.data(), [&](size_t lane) {
+            Doubles advantage = load(slope + lane);
+            objective +=
+                sum_within(masses.lanes - lane, surrogate(pull, first + lane, log_of(chance.at(lane)), advantage));
+            return advantage;
+          });
+          slope = slopes.data();
+        }
+        const auto score = [&, slope](size_t a, size_t lane) {
+          return load(slope + lane) * (is_taken(a, lane) - p(a, lane));
+        };
+        const auto assign = [&](auto d) {
+          for (size_t a = 0; a < masses.count; ++a)
+            masses.fill(masses.numbers[a], [&](size_t lane) { return d(a, lane); });
+        };
+        if (!pull.bonuses) return assign(score);
+        const auto surprise = [&](size_t a, size_t lane) { return -p(a, lane) * log_of(p(a, lane)); };
+        const Row entropy = masses.sum(surprise);
+        for (size_t lane = 0; pull.old_log_probs && lane < masses.lanes; ++lane)
+          objective += pull.bonuses[first + lane] * entropy[lane];
+        assign([&](size_t a, size_t lane) {
+          return fma(load(pull.bonuses + first + lane), surprise(a, lane) - p(a, lane) * entropy.at(lane),
+                     score(a, lane));
+        });
+      });
+  backward(situation.lanes, tape, gradient);
+  return objective;
+}
+
+void LearnedPolicy::backward(size_t lanes, Tape& tape, Weights& gradient) const {
+  for (size_t a = 0; a < function->model->num_outputs; ++a)
+    std::fill(tape.outputs[a] + lanes, tape.outputs[a] + padded(lanes), 0.0);
+  function->backward(lanes, tape, gradient);
+}
+
+std::shared_ptr<LearnedPolicy> make_learned_policy(std::shared_ptr<const Function> function) {
+  if (function->model->mean) return make_gaussian(std::move(function), false);
+  return std::make_shared<ModelPolicy>(std::move(function), Rule::kSoftmax);
 }
 
 }  // namespace rlfast

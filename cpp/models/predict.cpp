@@ -9,7 +9,7 @@ namespace {
 
 struct Scratch {
   Scratch(const Model& model, size_t lanes)
-      : rows(model.features->obs_size + model.num_outputs + 1, lanes),
+      : rows(model.features->obs_size + 2 * model.num_outputs, lanes),
         allowed(rows.from_row(model.features->obs_size)),
         actions(allowed.from_row(model.num_outputs)),
         tape(model.tape(lanes)) {}
@@ -67,11 +67,11 @@ void predict_probabilities(const ModelPolicy& policy, const Query& query, double
   });
 }
 
-void predict_actions(const ModelPolicy& policy, const Query& query, uint64_t key, Elements out) {
+void predict_actions(const LearnedPolicy& policy, const Query& query, uint64_t key, size_t action_size, Elements out) {
   for_each_block(*policy.function->model, query, [&](size_t first, const Situation& situation, Scratch& scratch) {
     for (size_t lane = 0; lane < situation.lanes; ++lane) scratch.streams.seed(lane, keyed_seed(key, first + lane));
     policy.act(situation, scratch.streams, scratch.tape, scratch.actions, nullptr);
-    write_elements(scratch.actions, 1, situation.lanes, out, first);
+    write_elements(scratch.actions, action_size, situation.lanes, out, first);
   });
 }
 

@@ -14,7 +14,7 @@ struct Query {
 
 void predict_outputs(const Function& function, const Query& query, double* out);
 void predict_probabilities(const ModelPolicy& policy, const Query& query, double* out);
-void predict_actions(const ModelPolicy& policy, const Query& query, uint64_t key, Elements out);
+void predict_actions(const LearnedPolicy& policy, const Query& query, uint64_t key, size_t action_size, Elements out);
 
 // Adds the gradient of Σ errors · outputs.
 void predict_gradient(const Function& function, const Query& query, const double* errors, Weights& gradient);

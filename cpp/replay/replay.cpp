@@ -72,7 +72,7 @@ void Replay::draw(std::span<size_t> slots) {
   rng_ = {a, b};
 }
 
-RLFAST_KERNEL void Replay::gather(std::span<const size_t> slots, size_t first, const Sample& out) const {
+RLFAST_KERNEL void Replay::gather(std::span<const size_t> slots, size_t n_step, size_t first, const Sample& out) const {
   const std::byte *rows[kChunk], *successors[kChunk];
   const size_t count = slots.size(), mask_size = ring.format.mask_size;
   for (size_t i = 0; i < std::min(count, kAhead); ++i) prefetch(ring.row(slots[i]), ring.row_bytes);
@@ -81,7 +81,7 @@ RLFAST_KERNEL void Replay::gather(std::span<const size_t> slots, size_t first, c
     rows[i] = ring.row(slots[i]);
     size_t last = slots[i];
     double reward = ring.head(last).reward, discount = settings_.gamma;
-    for (size_t k = 1; k < settings_.n_step && ring.head(last).linked; ++k, discount *= settings_.gamma) {
+    for (size_t k = 1; k < n_step && ring.head(last).linked; ++k, discount *= settings_.gamma) {
       last = ring.wrap(last + ring.head(last).link);
       reward += discount * ring.head(last).reward;
     }
@@ -100,7 +100,7 @@ RLFAST_KERNEL void Replay::gather(std::span<const size_t> slots, size_t first, c
   unpack(ring.format.obs, {successors, count}, 0, out.next_obs, first);
 }
 
-void Replay::sample(size_t count, double beta, const Sample& out) {
+void Replay::sample(size_t count, size_t n_step, double beta, const Sample& out) {
   if (!ring.size()) fail("the buffer is empty, so nothing can be drawn");
   if (tree_ && tree_->total() == 0) fail("every priority is 0, so nothing can be drawn");
   if (tree_) numbers_.resize(padded(count));
@@ -109,7 +109,7 @@ void Replay::sample(size_t count, double beta, const Sample& out) {
     const std::span slots(chunk, std::min(kChunk, count - first));
     draw(slots);
     for (size_t i = 0; tree_ && i < slots.size(); ++i) numbers_[first + i] = tree_->mass(slots[i]);
-    gather(slots, first, out);
+    gather(slots, n_step, first, out);
   }
   if (!tree_ || !count) return static_cast<void>(std::fill_n(out.weights, count, 1.0f));
   const double least = *std::min_element(numbers_.data(), numbers_.data() + count);

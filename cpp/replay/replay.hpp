@@ -20,7 +20,7 @@ struct Sample {
 class Replay {
  public:
   struct Settings {
-    size_t capacity, n_step;
+    size_t capacity;
     double gamma;
     std::optional<double> alpha;  // if rows have priorities
   };
@@ -31,7 +31,7 @@ class Replay {
   void add(const Rows& rows, size_t steps, size_t instances, bool skip_resets, size_t first_instance = 0);
 
   // A weight is (N P(row))^-β over the largest in the sample.
-  void sample(size_t count, double beta, const Sample& out);
+  void sample(size_t count, size_t n_step, double beta, const Sample& out);
 
   // Ignores rows that have been overwritten. Throws, and changes nothing, for an id never given or a bad priority.
   void set_priorities(std::span<const int64_t> ids, const double* priorities);
@@ -42,7 +42,7 @@ class Replay {
 
  private:
   void draw(std::span<size_t> slots);
-  void gather(std::span<const size_t> slots, size_t first, const Sample& out) const;
+  void gather(std::span<const size_t> slots, size_t n_step, size_t first, const Sample& out) const;
 
   Settings settings_;
   std::array<uint64_t, 2> rng_;

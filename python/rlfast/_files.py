@@ -16,6 +16,7 @@ import numpy as np
 from rlfast._checks import Array
 from rlfast._settings import Settings
 from rlfast.envs import trees
+from rlfast.envs.task import Task
 
 FORMAT = 1
 
@@ -64,6 +65,7 @@ def to_json(arrays: Arrays, value: object) -> object:
     if isinstance(value, np.generic | np.dtype):
         return value.name if isinstance(value, np.dtype) else value.item()
     if isinstance(value, Settings):
+        value = value.portable() if isinstance(value, Task) else value
         return {"class": type(value).__name__, **value._fields()}
     if isinstance(value, gymnasium.Space):
         return trees.describe(value)

@@ -2,9 +2,12 @@
 
 import dataclasses
 import functools
+import inspect
+import pickle
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import cloudpickle
 import numpy as np
 
 
@@ -17,8 +20,9 @@ class Settings:
 
     by_name: ClassVar[dict[str, type["Settings"]]] = {}
 
-    def __init_subclass__(cls) -> None:
-        Settings.by_name.setdefault(cls.__name__, cls)
+    def __init_subclass__(cls, holds_code: bool = False) -> None:
+        if not holds_code:  # a file may name any of the others
+            Settings.by_name.setdefault(cls.__name__, cls)
 
     def _check(self, name: str, check: Callable[..., object], *limits: object, optional: bool = False) -> None:
         """Replace a field by its checked, plain form. An optional field may stay None."""
@@ -36,7 +40,21 @@ class Settings:
         return hash(type(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **self._fields()), ()
+        fields = self._fields()
+        if type(self).__name__ in Settings.by_name and not any(map(inspect.isfunction, fields.values())):
+            return functools.partial(type(self), **fields), ()
+        return pickle.loads, (
+            cloudpickle.dumps(_Call(type(self), fields)),
+        )  # which takes lambdas and notebooks' functions
+
+
+@dataclasses.dataclass
+class _Call:
+    function: Callable[..., object]
+    keywords: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(self.function, **self.keywords), ()
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -1,27 +1,32 @@
 """From whatever users pass as `policy` to the core's policy, or to a table of probabilities."""
 
 import copy
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from rlfast import _checks as check
+from rlfast._checks import Array
 from rlfast._native import core
 from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
 from rlfast.finite.outcomes import SUM_TOLERANCE
 from rlfast.policies import Policy
 
-PolicyLike: TypeAlias = Policy | Sequence[Any] | NDArray[Any] | str | None
+PolicyLike: TypeAlias = Policy | Sequence[Any] | NDArray[Any] | Callable[..., Any] | str | None
 
 
 def check_policy(name: str, policy: Any) -> Any:
     """Check a setting that is a policy, and keep a copy that later changes leave alone."""
     if isinstance(policy, str):
         return check.choice(name, policy, ["uniform"])
-    return copy.copy(policy) if isinstance(policy, Policy) else check.frozen(name, policy, np.float64)
+    if callable(policy):
+        return copy.copy(policy) if isinstance(policy, Policy) else policy
+    return check.frozen(name, policy, np.float64)
 
 
 def _is_uniform(name: str, policy: object) -> bool:
@@ -34,12 +39,34 @@ def native_policy(policy: Any, task: Task, deterministic: bool = False, name: st
     if isinstance(policy, Policy):
         policy._spaces.require_same(task.spaces, name)
         return policy._native(deterministic)
+    if deterministic and (callable(policy) or _is_uniform(name, policy)):
+        raise ValueError("deterministic needs a policy object or an array, which say what the best action is")
+    if callable(policy):
+        return core.make_function_policy(functools.partial(_call, policy, task.spaces), task.dynamics())
     if _is_uniform(name, policy):
-        if deterministic:
-            raise ValueError("the uniformly random policy has no deterministic form: give a policy")
+        if isinstance(box := task.spaces.action_space, Box) and not box.is_bounded():
+            raise ValueError(f"there is no uniformly random policy on the unbounded {box}: give a policy")
         return core.make_uniform_policy(task.dynamics())
     table = policy_table(policy, task.spaces, name)
     return core.make_table_policy(_certain(table.argmax(1), table.shape[1]) if deterministic else table)
+
+
+def _call(function: Callable[..., Any], spaces: Spaces, rows: Array, allowed: Array | None) -> tuple[Array, Array]:
+    """A user's function on the core's rows. Returns its checked actions, and log-probabilities that may be NaN."""
+    result = function(spaces.observations(rows[:, 0] if spaces.is_index else rows))
+    drawn, log_probs = (
+        result if isinstance(result, tuple) and len(result) == 2 and np.ndim(result[0]) else (result, None)
+    )
+    actions = spaces.action_rows(drawn, "the policy's actions")
+    if actions.shape[:-1] != (len(rows),):
+        raise ValueError(
+            f"the policy must give one action for each of {len(rows)} observations, not {actions.shape[:-1]}"
+        )
+    if allowed is not None and not np.take_along_axis(allowed, actions, 1).all():
+        raise ValueError("the policy's actions include one that is not allowed")
+    if log_probs is None:
+        return actions, np.full(len(rows), np.nan)
+    return actions, check.array("the policy's log_probs", log_probs, np.float64, (len(rows),))
 
 
 def policy_table(policy: Any, spaces: Spaces, name: str = "policy") -> NDArray[np.float64]:
@@ -52,7 +79,16 @@ def policy_table(policy: Any, spaces: Spaces, name: str = "policy") -> NDArray[n
         return np.asarray(allowed / allowed.sum(1, keepdims=True))
     if isinstance(policy, Policy):
         policy._spaces.require_same(spaces, name)
-        return policy._drawing.probabilities(spaces.states(), spaces.allowed, check.threads(None))
+        return np.asarray(policy._drawing.probabilities(spaces.states(), spaces.allowed, check.threads(None)))
+    if callable(policy):
+        actions, log_probs = _call(policy, spaces, spaces.states(), spaces.allowed)
+        if (log_probs < 0).any() or any(
+            (_call(policy, spaces, spaces.states(), None)[0] != actions).any() for _ in range(9)
+        ):
+            raise ValueError(
+                f"{name} is a function that draws at random, so its probabilities are unknown: give an array"
+            )
+        return _certain(actions[:, 0], shape[1])
 
     table = check.array(name, policy, np.float64)
     if table.shape == shape[:1]:

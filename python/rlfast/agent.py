@@ -149,7 +149,13 @@ class Agent(Saveable):
         elif callback and pace[0] == "episodes":
             self._env.require_endings("a callback without `every` steps")
 
-        with self._turn(), contextlib.closing(Progress(progress, asked.get(unit), unit)) as bar:
+        with (
+            self._turn(),
+            contextlib.closing(Progress(progress, asked.get(unit), unit)) as bar,
+            self._env.borrowed(id(self)) as moved,
+        ):
+            if moved:
+                self._run.restart()
             origin = {u: self._count(u) - self._ahead[u] for u in _UNITS}
             goal = {u: min(origin[u] + asked.get(u, check.LARGEST_COUNT), check.LARGEST_COUNT) for u in _UNITS}
             self._ahead = dict.fromkeys(_UNITS, 0)  # as it stays after an early stop
@@ -218,7 +224,7 @@ class Agent(Saveable):
     @classmethod
     def _rebuild(cls, header: Header, arrays: Arrays, env: object = None) -> "Agent":
         task = task_of(header["env"] if env is None else env)
-        task_of(header["env"]).spaces.require_same(task.spaces, "agent")
+        header["env"].spaces.require_same(task.spaces, "agent")
         agent = cls.__new__(cls)
         Agent.__init__(agent, task, header["algorithm"], seed=header["seed"], threads=header["threads"])
         agent._run.restore(arrays)

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
+import gymnasium
 import tyro
 from tyro.conf import DisallowNone, OmitArgPrefixes, Positional, arg
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
@@ -173,7 +174,15 @@ def main(args: Sequence[str] | None = None) -> None:
     """Run the command line."""
     try:
         _parse(list(sys.argv[1:] if args is None else args)).run()
-    except (ValueError, TypeError, OSError, MemoryError, ImportError, rlfast.DivergenceError) as error:
+    except (
+        ValueError,
+        TypeError,
+        OSError,
+        MemoryError,
+        ImportError,
+        gymnasium.error.Error,
+        rlfast.DivergenceError,
+    ) as error:
         sys.exit(f"rlfast: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

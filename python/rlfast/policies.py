@@ -1,5 +1,6 @@
 """Policies: a model with its weights, and a rule that turns its outputs into actions."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ from rlfast import _seeds
 from rlfast._checks import Array
 from rlfast._files import Arrays, Header, Saveable
 from rlfast._native import core
-from rlfast.envs.resolve import spaces_of, task_of
+from rlfast.envs.resolve import spaces_of
 from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
 from rlfast.models.base import BoundModel, Model, check_model
@@ -20,9 +21,8 @@ from rlfast.models.weights import Weights
 
 
 class Policy(Saveable):
-    """A policy over discrete actions, with one output of a model for each."""
+    """A model with its weights, and a rule for drawing actions."""
 
-    _rule: ClassVar[str]
     _epsilon = 0.0
 
     def __init__(
@@ -34,8 +34,8 @@ class Policy(Saveable):
         self._adopt(self._bound.function(weights, seed))
 
     @classmethod
-    def _bind(cls, spaces: Spaces, model: Model) -> BoundModel:
-        return BoundModel(check_model("model", model), spaces, spaces.require_discrete(cls.__name__))
+    @abstractmethod
+    def _bind(cls, spaces: Spaces, model: Model, copies: int = 3) -> BoundModel: ...
 
     @classmethod
     def _of(cls, task: Task | None, bound: BoundModel, function: core.Function, epsilon: float = 0) -> Self:
@@ -46,8 +46,11 @@ class Policy(Saveable):
 
     def _adopt(self, function: core.Function) -> None:
         self._function, self._spaces, self._threads = function, self._bound.spaces, check.threads(None)
-        self._drawing = core.ModelPolicy(function, self._rule, self._epsilon)
-        self._deterministic = core.ModelPolicy(function, "first_best", 0)
+        self._drawing, self._deterministic = self._compile(function)
+
+    @abstractmethod
+    def _compile(self, function: core.Function) -> tuple[Any, core.LearnedPolicy]:
+        """The policy that draws its actions, and the one that takes the best."""
 
     @property
     def model(self) -> Model:
@@ -69,23 +72,19 @@ class Policy(Saveable):
         """Draw an action for one observation, or an array of actions for an array of them.
 
         `deterministic` takes the best action instead, and the lowest one among ties. `allowed` has a flag for each
-        action, for all observations or for each; by default they are a FiniteMDP's own.
+        action, for all observations or for each; by default they are a FiniteMDP's own. Continuous actions
+        are clipped to their space.
         """
         array, shape = self._spaces.batch(obs)
         key = _seeds.key(seed, "actions")
         actions = self._native(deterministic).act(array, self._mask(allowed, array), self._threads, key)
+        if not self._spaces.num_actions:
+            space: Any = self._spaces.action_space
+            return self._spaces.actions(actions.reshape(*shape, self._spaces.action_size)).clip(space.low, space.high)
         first = self._spaces.first_action
-        if not shape:
-            return actions.item() + first
-        return (actions + first if first else actions).reshape(shape)
+        return (actions + first if first else actions).reshape(shape) if shape else actions.item() + first
 
-    def probabilities(self, obs: ArrayLike, *, allowed: ArrayLike | None = None) -> NDArray[np.float64]:
-        """Return each action's probability: `[A]` for one observation, `[N, A]` for N of them."""
-        array, shape = self._spaces.batch(obs)
-        rows = self._drawing.probabilities(array, self._mask(allowed, array), self._threads)
-        return rows.reshape(*shape, self._spaces.num_actions)
-
-    def _native(self, deterministic: bool) -> core.ModelPolicy:
+    def _native(self, deterministic: bool) -> core.LearnedPolicy:
         return self._deterministic if check.flag("deterministic", deterministic) else self._drawing
 
     def _mask(self, allowed: ArrayLike | None, rows: Array) -> Array | None:
@@ -108,12 +107,17 @@ class Policy(Saveable):
         return hash(self.model)
 
     def _describe(self) -> tuple[Header, Arrays]:
-        header = {"env": self._env, "spaces": self._spaces, "model": self.model, "epsilon": self._epsilon}
+        header = {
+            "env": self._env and self._env.portable(),
+            "spaces": self._spaces,
+            "model": self.model,
+            "epsilon": self._epsilon,
+        }
         return header, {"weights": self._function.weights}
 
     @classmethod
     def _rebuild(cls, header: Header, arrays: Arrays, env: object = None) -> Self:
-        spaces, task = header["spaces"], header["env"] and task_of(header["env"])
+        spaces, task = header["spaces"], header["env"]
         if env is not None:
             given, task = spaces_of(env)
             spaces.require_same(given, "policy")
@@ -121,13 +125,32 @@ class Policy(Saveable):
         return cls._of(task, bound, core.Function(bound.native, arrays["weights"]), header["epsilon"])
 
 
-class SoftmaxPolicy(Policy):
+class DiscretePolicy(Policy):
+    """A policy with one output of its model for each action."""
+
+    _rule: ClassVar[str]
+
+    @classmethod
+    def _bind(cls, spaces: Spaces, model: Model, copies: int = 3) -> BoundModel:
+        return BoundModel(check_model("model", model), spaces, spaces.require_discrete(cls.__name__), copies)
+
+    def _compile(self, function: core.Function) -> tuple[Any, core.LearnedPolicy]:
+        return core.ModelPolicy(function, self._rule, self._epsilon), core.ModelPolicy(function, "first_best", 0)
+
+    def probabilities(self, obs: ArrayLike, *, allowed: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Return each action's probability: `[A]` for one observation, `[N, A]` for N of them."""
+        array, shape = self._spaces.batch(obs)
+        rows: Array = self._drawing.probabilities(array, self._mask(allowed, array), self._threads)
+        return rows.reshape(*shape, self._spaces.num_actions)
+
+
+class SoftmaxPolicy(DiscretePolicy):
     """π(a|s) ∝ exp h(s, a), where h is the model's output."""
 
     _rule = "softmax"
 
 
-class GreedyPolicy(Policy):
+class GreedyPolicy(DiscretePolicy):
     """Shares `epsilon` among the allowed actions, and the rest among those tied for the highest output."""
 
     _rule = "greedy"
@@ -148,3 +171,16 @@ class GreedyPolicy(Policy):
     def epsilon(self) -> float:
         """The chance of a uniformly random action."""
         return self._epsilon
+
+
+class GaussianPolicy(Policy):
+    """Continuous actions from N(the model's outputs, exp(log_std)²). The weight "log_std" starts at zero."""
+
+    @classmethod
+    def _bind(cls, spaces: Spaces, model: Model, copies: int = 3) -> BoundModel:
+        if spaces.num_actions:
+            raise ValueError("GaussianPolicy needs a Box of actions: for Discrete ones, use SoftmaxPolicy")
+        return BoundModel(check_model("model", model), spaces, spaces.action_size, copies, spread=True)
+
+    def _compile(self, function: core.Function) -> tuple[Any, core.LearnedPolicy]:
+        return core.make_gaussian(function, False), core.make_gaussian(function, True)

@@ -126,7 +126,6 @@ class ReplayBuffer(Saveable):
             [] if settings.num_envs is None else [settings.num_envs],
             settings.autoreset_mode == "NextStep",
             settings.capacity,
-            settings.n_step,
             1 if settings.gamma is None else settings.gamma,
             settings.alpha,
             _seeds.key(seed, "replay"),
@@ -225,7 +224,7 @@ class ReplayBuffer(Saveable):
         return self._sample(batch_size, 0)
 
     def _sample(self, batch_size: int, beta: float) -> Batch:
-        drawn = self._core.sample(check.count("batch_size", batch_size, 0), beta)
+        drawn = self._core.sample(check.count("batch_size", batch_size, 0), self._settings.n_step, beta)
         if self._as_drawn:
             return _batch(drawn)
         obs, actions, rewards, next_obs, terminated, discounts, *rest = drawn

@@ -17,7 +17,7 @@ from rlfast.algorithms.reinforce import WEIGHTINGS
 from rlfast.envs.make import make
 from rlfast.envs.resolve import task_of
 from rlfast.envs.vector import VectorEnv
-from rlfast.policies import SoftmaxPolicy
+from rlfast.policies import GaussianPolicy, SoftmaxPolicy
 from rlfast.transitions import Transitions
 
 _Fields = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
@@ -31,33 +31,37 @@ def rollout(
     A made environment goes on from where it stands; it is reset first if it is new or `seed` is given. `out` is an
     earlier result, whose memory is reused.
     """
-    if callable(env):
-        env = env()
     if not isinstance(env, VectorEnv):
-        env = make(env)
+        env = make(env) if not callable(env) or not isinstance(built := env(), VectorEnv) else built
     if env.closed:
         raise RuntimeError("the environment is closed")
     native = native_policy(policy, env._task)
     key = None if seed is None else _seeds.key(seed, "rollout")
     fields = _fields(env, check.count("steps_per_env", steps_per_env, 0))
-    if out is None:
+    spaces = env._task.spaces
+    if out is None or not spaces.is_plain:
         size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in fields.values())
         core.require_memory(size, f"steps_per_env={steps_per_env}")
         arrays = {name: core.empty(shape, dtype) for name, (shape, dtype) in fields.items()}
-        out = Transitions.__new__(Transitions)  # there is nothing to check yet
     else:
         arrays = _reusable(out, fields)
-    episode_returns = core.rollout(env._core, native, key, **arrays)
-    vars(out).update({"next_allowed": None} | arrays, episode_returns=episode_returns)
+    with env._task.borrowed(id(env)):
+        results: dict[str, Any] = {"episode_returns": core.rollout(env._core, native, key, **arrays), **arrays}
+    if not spaces.is_plain:
+        results |= {name: spaces.observations(arrays[name]) for name in ("obs", "next_obs")}
+        results["actions"] = spaces.actions(arrays["actions"])
+    if callable(policy) and np.isnan(arrays["log_probs"][:1]).any():
+        results["log_probs"] = None
+    out = out or Transitions.__new__(Transitions)  # there is nothing to check
+    vars(out).update({"next_allowed": None} | results)
     return out
 
 
 def _fields(env: VectorEnv, steps: int) -> _Fields:
     rows = steps, env.num_envs
-    obs, actions = (
-        ((*rows, *(space.shape or ())), np.dtype(space.dtype))
-        for space in (env.single_observation_space, env.single_action_space)
-    )
+    spaces = env._task.spaces
+    obs = rows if spaces.is_index else (*rows, spaces.obs_size), np.dtype(spaces.dtype)
+    actions = (rows, np.dtype(np.int64)) if spaces.num_actions else ((*rows, spaces.action_size), np.dtype(np.float32))
     numbers, flags = (rows, np.dtype(np.float32)), (rows, np.dtype(np.bool_))
     return {
         "obs": obs,
@@ -110,7 +114,7 @@ def evaluate(
     seed: int | None = None,
     threads: int | None = None,
 ) -> Evaluation:
-    """Play whole episodes of at most `max_steps` steps, on instances of its own.
+    """Play whole episodes of at most `max_steps` steps, on instances of its own unless `env` is one.
 
     The environment's randomness in episode i depends on the seed and i alone, so that two policies can be compared on
     the same episodes.
@@ -121,14 +125,14 @@ def evaluate(
     core.require_memory(35 * count, f"episodes={count}")
     limited = task.native(check.count("max_steps", max_steps))
     key = _seeds.key(seed, "episodes")
-    return Evaluation(
-        *core.evaluate(limited, native, count, check.fraction("gamma", gamma), key, check.threads(threads))
-    )
+    gamma = check.fraction("gamma", gamma)
+    with task.borrowed(object()):
+        return Evaluation(*core.evaluate(limited, native, count, gamma, key, check.threads(threads)))
 
 
 def estimate_gradient(
     env: object,
-    policy: SoftmaxPolicy,
+    policy: SoftmaxPolicy | GaussianPolicy,
     *,
     episodes: int,
     gamma: float,
@@ -140,19 +144,16 @@ def estimate_gradient(
 
     With the same seed, these are the episodes that `evaluate` plays.
     """
-    if not isinstance(policy, SoftmaxPolicy):
-        raise TypeError(f"only a SoftmaxPolicy has a policy gradient, not {policy!r}")
+    if not isinstance(policy, SoftmaxPolicy | GaussianPolicy):
+        raise TypeError(f"only a SoftmaxPolicy or a GaussianPolicy has a policy gradient, not {policy!r}")
     task = task_of(env)
     policy._spaces.require_same(task.spaces, "policy")
     task.require_endings("estimate_gradient")
-    gradient = core.estimate_gradient(
-        task.native(),
-        policy._function,
-        check.count("episodes", episodes),
-        check.fraction("gamma", gamma),
-        WEIGHTINGS.index(check.choice("weighting", weighting, WEIGHTINGS)),
-        _seeds.key(seed, "episodes"),
-        check.threads(threads),
-    )
+    count, gamma = check.count("episodes", episodes), check.fraction("gamma", gamma)
+    kind, key = WEIGHTINGS.index(check.choice("weighting", weighting, WEIGHTINGS)), _seeds.key(seed, "episodes")
+    with task.borrowed(object()):
+        gradient = core.estimate_gradient(
+            task.native(), policy._function, count, gamma, kind, key, check.threads(threads)
+        )
     layout = policy._bound.layout
     return layout.split(gradient.astype(layout.dtype))

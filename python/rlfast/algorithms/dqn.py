@@ -39,17 +39,20 @@ class DQN(Algorithm):
     """Gradient steps in each round."""
     target_every: int = 250
     """Gradient steps from one copy of the weights into the target network to the next."""
-    double: bool = False
+    double: bool = True
     """The network chooses the next action, and the target network values it."""
-    n_step: int = 1
-    """The most rewards in a target."""
+    n_step: int | None = None
+    """The most rewards in a target. Several learn faster, but lean towards the values of the policy that acted, so the
+    default is 4 only for real-valued observations and an ε that ends at 0.1 or less."""
+    recorded_n_step: int | None = None
+    """The same in `agent.update`, whose data may come from any policy: n_step if that is given, and otherwise 1."""
     prioritized: bool = False
     """Draw rows with probability ∝ (|δ| + 0.000001)^alpha, and weigh their losses with the exponent beta."""
     alpha: float = 0.6
     """See prioritized."""
     beta: float | Decay = 0.4
     """See prioritized."""
-    loss: str = "huber"
+    loss: str = "mse"
     """Either "huber", with threshold 1, or "mse"."""
     optimizer: str = "adam"
     """Either "adam" or "sgd"."""
@@ -68,10 +71,11 @@ class DQN(Algorithm):
             "train_every",
             "gradient_steps",
             "target_every",
-            "n_step",
             "num_envs",
         ):
             self._check(name, check.count)
+        self._check("n_step", check.count, optional=True)
+        self._check("recorded_n_step", check.count, optional=True)
         self._check("learning_starts", check.count, 0)
         self._check("epsilon", check_schedule, check.fraction)
         self._check("double", check.flag)
@@ -85,11 +89,17 @@ class DQN(Algorithm):
     def _completed(self, task: Task) -> Self:
         spaces = task.spaces
         spaces.require_discrete("DQN")
+        task.require_instances(self.num_envs, f"num_envs={self.num_envs}")
         model = self.model or (Tabular() if 0 < spaces.num_states <= 10_000 else MLP())
         rate = model._adam_rate(spaces) / 5 if self.optimizer == "adam" else 0.5 / model._steepness(spaces)
-        default = Decay(rounded(rate), rounded(rate / 10), _SLOWING)
+        default = Decay(rounded(rate), rounded(rate / 50), _SLOWING)
+        almost_greedy = (self.epsilon.end if isinstance(self.epsilon, Decay) else self.epsilon) <= 0.1
         return dataclasses.replace(
-            self, model=model, learning_rate=default if self.learning_rate is None else self.learning_rate
+            self,
+            n_step=self.n_step or (4 if almost_greedy and not spaces.num_states else 1),
+            recorded_n_step=self.recorded_n_step or self.n_step or 1,
+            model=model,
+            learning_rate=default if self.learning_rate is None else self.learning_rate,
         )
 
     def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:

@@ -17,7 +17,7 @@ from rlfast.envs.task import Task
 from rlfast.models.base import BoundModel, Model
 from rlfast.models.features import Features, Fourier, Polynomial, Tabular, Tiles
 from rlfast.models.mlp import MLP
-from rlfast.policies import GreedyPolicy
+from rlfast.policies import GreedyPolicy, Policy
 from rlfast.schedules import Decay, check_schedule
 
 _COPIES = 4  # of the weights: the learner's own, their trace, and a snapshot on its way out
@@ -140,9 +140,15 @@ class TD(_Prediction, _Traced):
         policy, spaces = native_policy(self.policy, task), task.spaces
         if self.behavior is None:
             return policy, None
-        if spaces.is_index and spaces.num_actions:
+        if _is_function(self.policy):
+            raise ValueError("off-policy TD needs the policy's probabilities: give an array or a policy object")
+        if spaces.is_index and spaces.num_actions and not _is_function(self.behavior):
             require_coverage(policy_table(self.policy, spaces), policy_table(self.behavior, spaces, "behavior"))
         return native_policy(self.behavior, task, name="behavior"), policy
+
+
+def _is_function(policy: object) -> bool:
+    return callable(policy) and not isinstance(policy, Policy)
 
 
 def require_coverage(policy: Any, behavior: Any) -> None:

@@ -1,4 +1,4 @@
-"""The settings of REINFORCE."""
+"""The settings of REINFORCE, and the base of all policy gradients."""
 
 import dataclasses
 from dataclasses import KW_ONLY, dataclass
@@ -12,7 +12,7 @@ from rlfast.envs.task import Task
 from rlfast.models.base import BoundModel, Model, check_model
 from rlfast.models.features import Tabular
 from rlfast.models.mlp import MLP
-from rlfast.policies import Policy, SoftmaxPolicy
+from rlfast.policies import GaussianPolicy, Policy, SoftmaxPolicy
 from rlfast.schedules import Decay
 
 WEIGHTINGS = ("uniform", "discounted", "episode_mean")
@@ -21,8 +21,33 @@ _COPIES = 10  # of the weights: two moments, a snapshot of all three, and partia
 _BYTES_PER_EPISODE = 250  # at the least
 
 
+def _kind(spaces: Spaces) -> type[Policy]:
+    return SoftmaxPolicy if spaces.num_actions else GaussianPolicy
+
+
 @dataclass(frozen=True)
-class Reinforce(Algorithm):
+class PolicyGradient(Algorithm):
+    """What the methods share that learn a softmax or, for continuous actions, a Gaussian."""
+
+    def _bind(self, spaces: Spaces) -> BoundModel:
+        assert self.model
+        return _kind(spaces)._bind(spaces, self.model, _COPIES)
+
+    @staticmethod
+    def _value_function(model: Model, spaces: Spaces, seed: int) -> core.Function:
+        return BoundModel(model, spaces, None, _COPIES).function(None, seed, "baseline")
+
+    def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> Policy:
+        return _kind(task.spaces)._of(task, bound, function)
+
+    def _values(self, run: core.Run, function: core.Function) -> tuple[core.Function, bool]:
+        if (critic := run.critic()) is None:
+            raise ValueError("this agent learns no values: give Reinforce a model as its baseline")
+        return critic, False
+
+
+@dataclass(frozen=True)
+class Reinforce(PolicyGradient):
     """Monte Carlo policy gradient: play a batch of whole episodes, then take one step.
 
     The step follows (1/N) Σ_n Σ_t c_t [(G_t − b_t) ∇ln π(a_t|s_t) + entropy ∇H(s_t)].
@@ -73,7 +98,6 @@ class Reinforce(Algorithm):
             raise ValueError("baseline_learning_rate needs a baseline that is a model")
 
     def _completed(self, task: Task) -> "Reinforce":
-        task.spaces.require_discrete("Reinforce")
         model = self.model or (Tabular() if 0 < task.spaces.num_states <= 10**6 else MLP((32,), "tanh"))
         batch_episodes = self.batch_episodes or (1 if self.stepwise else 32)
         optimizer = self.optimizer or ("sgd" if self.stepwise else "adam")
@@ -94,23 +118,14 @@ class Reinforce(Algorithm):
         )
 
     def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
-        assert self.model
         assert self.batch_episodes
         core.require_memory(self.batch_episodes * _BYTES_PER_EPISODE, f"batch_episodes={self.batch_episodes}")
-        policy = BoundModel(self.model, task.spaces, task.spaces.num_actions, _COPIES)
+        policy = self._bind(task.spaces)
         baseline = None
         if isinstance(self.baseline, Model):
-            baseline = BoundModel(self.baseline, task.spaces, None, _COPIES).function(None, seed, "baseline")
+            baseline = self._value_function(self.baseline, task.spaces, seed)
         key = _seeds.key(seed, "training")
         return core.make_reinforce(task.native(), policy.function(weights, seed), baseline, self, key, threads), policy
-
-    def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> Policy:
-        return SoftmaxPolicy._of(task, bound, function)
-
-    def _values(self, run: core.Run, function: core.Function) -> tuple[core.Function, bool]:
-        if (critic := run.critic()) is None:
-            raise ValueError("this agent learns no values: give Reinforce a model as its baseline")
-        return critic, False
 
 
 def _policy_rate(model: Model, spaces: Spaces, optimizer: str, episodes: int, has_baseline: bool) -> float:

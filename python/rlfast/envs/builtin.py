@@ -15,6 +15,7 @@ from typing_extensions import override
 from rlfast import _checks as check
 from rlfast._checks import Array
 from rlfast._native import core
+from rlfast.envs.interpreted import GymnasiumTask
 from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
 from rlfast.finite.outcomes import table_from_environment
@@ -104,6 +105,13 @@ class ToyText(FiniteTask):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("name", check.choice, TOY_TEXT)
+
+    @override
+    def changed(self, max_episode_steps: int | None, kwargs: Mapping[str, Any]) -> Task:
+        if not kwargs.get("fickle_passenger"):
+            return super().changed(max_episode_steps, kwargs)
+        limit = self.max_episode_steps if max_episode_steps is None else max_episode_steps
+        return GymnasiumTask.of(self.name).changed(limit, {**self.kwargs, **kwargs})  # the table leaves that rule out
 
     def _with_keywords(self, kwargs: Mapping[str, Any]) -> Task:
         _defaults(self.name, kwargs)

@@ -6,6 +6,8 @@ import gymnasium
 from gymnasium.vector import AutoresetMode
 
 from rlfast.envs.builtin import NATIVE_IDS
+from rlfast.envs.interpreted import GymnasiumTask
+from rlfast.envs.interpreted_vector import InterpretedVectorEnv
 from rlfast.envs.resolve import task_of
 from rlfast.envs.vector import VectorEnv
 
@@ -24,9 +26,9 @@ def make(
 
     `max_episode_steps=None` keeps the environment's own time limit, and -1 removes it.
     """
-    return VectorEnv(
-        task_of(env).changed(max_episode_steps, env_kwargs), num_envs, autoreset_mode, threads, render_mode
-    )
+    task = task_of(env).changed(max_episode_steps, env_kwargs)
+    kind = InterpretedVectorEnv if isinstance(task, GymnasiumTask) else VectorEnv
+    return kind(task, num_envs, autoreset_mode, threads, render_mode)
 
 
 for _id in NATIVE_IDS:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rlfast import _checks as check
 from rlfast._checks import Array
+from rlfast._native import core
 from rlfast._settings import Settings
 from rlfast.envs import trees
 from rlfast.envs.trees import Space
@@ -30,6 +31,8 @@ class Spaces(Settings):
     def __post_init__(self) -> None:
         if not isinstance(self.action_space, Discrete | Box):
             raise TypeError(f"the action space must be Discrete or a Box, not {self.action_space}")
+        if isinstance(self.action_space, Box) and np.dtype(self.action_space.dtype).kind != "f":
+            raise TypeError(f"a Box of actions must have a float dtype, not {self.action_space}: use Discrete")
         if not self.obs_size:
             raise ValueError(f"the observation space {self.observation_space} is empty")
         self._check("bounds", check.frozen, np.float64, (2, self.obs_size), optional=True)
@@ -70,6 +73,26 @@ class Spaces(Settings):
     def is_index(self) -> bool:
         """Whether an observation is one discrete value."""
         return isinstance(self.observation_space, Discrete)
+
+    @cached_property
+    def is_nested(self) -> bool:
+        """Whether an observation is a dict or a tuple."""
+        return self._leaves[0][1] is not self.observation_space
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the core's arrays are already in the spaces' own form."""
+        return all(
+            space.dtype == np.int64 and space.start == 0
+            if isinstance(space, Discrete)
+            else isinstance(space, Box) and space.dtype == np.float32 and len(space.shape) == 1
+            for space in (self.observation_space, self.action_space)
+        )
+
+    @cached_property
+    def action_size(self) -> int:
+        """Numbers in one action."""
+        return math.prod(self.action_space.shape or ())
 
     @cached_property
     def num_states(self) -> int:
@@ -130,9 +153,37 @@ class Spaces(Settings):
         """Check an array of actions, and return the core's rows."""
         return _columns(name, self.action_space, actions, np.int64 if self.num_actions else np.float32)
 
+    def observations(self, rows: Array) -> Any:
+        """From the core's rows, which have no last axis for an index, to the space's own form."""
+        rows = rows[..., None] if self.is_index else rows
+        sizes = np.cumsum([math.prod(leaf.shape) for _, leaf in self._leaves])
+        parts = (
+            _values(leaf, part) for (_, leaf), part in zip(self._leaves, np.split(rows, sizes[:-1], -1), strict=True)
+        )
+        return trees.nest(self.observation_space, parts)
+
+    def actions(self, rows: Array) -> Any:
+        """The same for actions."""
+        return _values(self.action_space, rows[..., None] if self.num_actions else rows)
+
+    def external(self) -> core.ExternalSpaces:
+        """For an environment that is the user's code."""
+        starts = np.concatenate([np.broadcast_to(getattr(s, "start", 0), s.shape) for _, s in self._leaves], axis=None)
+        low, high = (np.ravel(getattr(self.action_space, side, [])).tolist() for side in ("low", "high"))
+        return core.ExternalSpaces(
+            np.dtype(self.dtype), self.categories, starts.tolist(), self.num_actions, self.first_action, low, high
+        )
+
     def states(self) -> NDArray[np.int64]:
         """The core's row for every state of an index."""
         return np.arange(self.num_states)[:, None]
+
+
+def _values(leaf: Any, columns: Array) -> Any:
+    values = columns.reshape(*columns.shape[:-1], *leaf.shape) if leaf.shape else columns[..., 0]
+    if np.any(start := getattr(leaf, "start", 0)):
+        values = values.astype(np.int64) + start
+    return np.asarray(values, leaf.dtype, order="C")[()]
 
 
 def _columns(name: str, leaf: Any, value: object, dtype: type[np.generic]) -> Array:

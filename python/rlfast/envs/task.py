@@ -4,6 +4,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,30 @@ class Task(Settings, ABC):
 
     def _with_keywords(self, kwargs: Mapping[str, Any]) -> "Task":
         raise TypeError(f"{self.name} takes no argument {next(iter(kwargs))!r}")
+
+    @property
+    def is_single(self) -> bool:
+        """Whether there is one instance, and no way to make more."""
+        return False
+
+    def require_instances(self, count: int, setting: str) -> None:
+        """Raise unless that many can be made."""
+        if count > 1 and self.is_single:
+            raise ValueError(
+                f"{setting} needs several instances, and env is one: give an id, or a function that builds it"
+            )
+
+    def borrowed(self, user: object) -> AbstractContextManager[bool]:
+        """While `user` steps the environment. It says whether someone else has moved it since that user last did."""
+        return nullcontext(False)
+
+    def portable(self) -> "Task":
+        """What a file keeps."""
+        return self
+
+    def present(self) -> "Task":
+        """The reverse of `portable`, if that is possible."""
+        return self
 
     def require_endings(self, user: str) -> None:
         """Raise if it is known that an episode may be unable to end."""

@@ -1,4 +1,4 @@
-"""Native environments as a Gymnasium vector environment."""
+"""Instances as a Gymnasium vector environment."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ class VectorEnv(Instances, gymnasium.vector.VectorEnv):
         threads: int | None,
         render_mode: str | None,
     ) -> None:
-        self._task = task
+        self._task, self._plain = task, task.spaces.is_plain
         self.num_envs = check.count("num_envs", num_envs)
         name = getattr(autoreset_mode, "value", autoreset_mode)
         self.autoreset_mode = AutoresetMode(
@@ -73,28 +73,39 @@ class VectorEnv(Instances, gymnasium.vector.VectorEnv):
 
         Instance i is seeded with `seed + i`, or with its entry in a list. None keeps its stream.
         """
-        if isinstance(seed, Sequence) or getattr(seed, "ndim", 0) > 0:
-            seeds = [_seeds.words(entry) for entry in seed]  # type: ignore[union-attr]
-            if len(seeds) != self.num_envs:
-                raise ValueError(f"seed must have one entry for each of {self.num_envs} instances, not {len(seeds)}")
-        else:
-            seeds = [] if seed is None else [_seeds.words(seed)]
+        seeds = [_seeds.words(entry) for entry in self._seed_list(seed)]
         options = dict(options or {})
         which = options.pop("reset_mask", None)
         obs, info = self._core.reset(seeds, which, self._option_values(options))
         self._advise(obs, info)
         if self.render_mode == "human":
             self.render()
-        return obs, info
+        return (obs if self._plain else self._task.spaces.observations(obs)), info
+
+    def _seed_list(self, seed: Any) -> list[Any]:
+        """No seed, one for all instances, or one for each."""
+        if not np.iterable(seed):
+            return [] if seed is None else [seed]
+        if len(seeds := list(seed)) != self.num_envs:
+            raise ValueError(f"seed must have one entry for each of {self.num_envs} instances, not {len(seeds)}")
+        return seeds
 
     def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Return `(obs, rewards, terminated, truncated, info)`. If an action is bad, no instance moves."""
-        result = self._core.step(actions)
+        result = self._core.step(actions) if self._plain else self._translated_step(actions)
         if self._advice is not None:
             self._advise(result[0], result[4])
         if self.render_mode == "human":
             self.render()
         return result
+
+    def _translated_step(self, actions: ArrayLike) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        spaces = self._task.spaces
+        rows = spaces.action_rows(actions)
+        obs, rewards, terminated, truncated, info = self._core.step(rows[..., 0] if spaces.num_actions else rows)
+        for index in np.flatnonzero(info.get("_final_obs", ())):
+            info["final_obs"][index] = spaces.observations(np.asarray(info["final_obs"][index]))
+        return spaces.observations(obs), rewards, terminated, truncated, info
 
     def _advise(self, obs: Array, info: dict[str, Any]) -> None:
         if self._advice is None:

@@ -53,14 +53,23 @@ def check_model(name: str, value: object) -> Model:
 class BoundModel:
     """A model with the sizes of one environment."""
 
-    def __init__(self, model: Model, spaces: Spaces, actions: int | None, copies: int = 3) -> None:
-        """`actions` is None for state values. `copies` counts the arrays of this size that its user will hold."""
+    def __init__(
+        self, model: Model, spaces: Spaces, actions: int | None, copies: int = 3, spread: bool = False
+    ) -> None:
+        """`actions` is None for state values. `copies` counts the arrays of this size that its user will hold.
+
+        With `spread`, the outputs are the means of that many continuous actions, and the weights add "log_std".
+        """
         if actions is None and model._of_pairs:
             raise ValueError(f"state values need features of the state, [S, d], and {model!r} has them by action")
         self.model, self.spaces, self.actions, outputs = model, spaces, actions, actions or 1
         self.layout = model._layout(spaces, outputs)
+        if spread:
+            self.layout = Layout({**self.layout.shapes, "log_std": (outputs,)}, self.layout.dtype)
         core.require_memory(copies * self.layout.size * np.dtype(self.layout.dtype).itemsize, repr(model))
         self.native = model._native(spaces, outputs)
+        if spread:
+            self.native = core.with_spread(self.native)
 
     def flatten(self, weights: object) -> Array:
         """Check a user's weights, and join them into one vector."""
