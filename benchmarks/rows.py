@@ -107,6 +107,13 @@ REPLAY = [
     ("prioritised", 256, 2),
 ]
 
+
+def versus(name, call, label, peer, target, cores=1, peer_cores=1):
+    return Row(name, Contender(f"cases.{call}", cores=cores), Contender(peer, label, peer_cores), target)
+
+
+SWEEP = "studies:sweep(100, 200_000)"
+
 ROWS = [
     step("CartPole-v1", 1, "Gymnasium", "gymnasium_single", 4),
     step("CartPole-v1", 16, "EnvPool", "envpool", 25),
@@ -129,6 +136,53 @@ ROWS = [
     *(replay(operation, count, size, target) for size in (4, 64) for operation, count, target in REPLAY),
     dqn(64),
     dqn(256),
+    versus(
+        "rollout, CompiledEnv CartPole",
+        "own_envs:compiled_rollout()",
+        "gymnax",
+        "peers.jax_envs:rollout('CartPole-v1', 4096, 128)",
+        2,
+    ),
+    versus(
+        "Sarsa(0), CompiledEnv MountainCar",
+        "own_envs:sarsa('compiled')",
+        "native",
+        "cases.linear:native('sarsa_tiles')",
+        0.5,
+    ),
+    versus(
+        "Sarsa(0), Python MountainCar",
+        "own_envs:sarsa('python')",
+        "no learner",
+        "peers.envs:gymnasium_single('MountainCar-v0', 1)",
+        0.8,
+    ),
+    versus(
+        "DQN 64x64, Python CartPole",
+        "replay:dqn(64, python_env=True)",
+        "Stable-Baselines3",
+        "peers.sb3_deep:dqn(64)",
+        25,
+    ),
+    versus("PPO 64x64", "own_envs:ppo()", "JAX", "peers.jax_deep:ppo()", 2),
+    versus("sweep, 100 seeds of Sarsa(0)", SWEEP, "fused Numba", "peers.numba_linear:sarsa_tiles()", 1.5),
+    versus("sweep, two cores", SWEEP, "one core", f"cases.{SWEEP}", 1.8, cores=2),
+    versus(
+        "sweep, 10,000 runs of 10,000 steps",
+        "studies:sweep(10_000, 10_000)",
+        "100 long runs",
+        "cases.studies:sweep(100, 10**6)",
+        0.7,
+    ),
+    versus(
+        "sweep, two Dask workers",
+        "studies:on_dask(200, 7 * 10**6)",
+        "two threads",
+        "cases.studies:sweep(200, 7 * 10**6)",
+        0.85,
+        2,
+        2,
+    ),
     Row(
         "import rlfast",
         Contender("cases.startup:importing('rlfast')"),

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.rows import ROWS
 
-ROUNDS = 5
+ROUNDS = {"ready": 5, "slow": 1}
 
 
 @pytest.mark.parametrize(
@@ -23,13 +23,13 @@ def test_rate(benchmark, rates, pytestconfig, row, role):
         greeting = worker.stdout.readline().strip()
         if greeting.startswith("needs"):
             pytest.skip(greeting)
-        assert greeting == "ready"
+        assert greeting in ROUNDS
 
         def one_round():
             print(file=worker.stdin, flush=True)
             units.append(float(worker.stdout.readline()))
 
         benchmark.group = row.name
-        benchmark.pedantic(one_round, rounds=ROUNDS)
+        benchmark.pedantic(one_round, rounds=ROUNDS[greeting])
     best = max(done / seconds for done, seconds in zip(units, benchmark.stats.stats.data, strict=True))
     benchmark.extra_info["per_second"] = rates[row.name, role] = best

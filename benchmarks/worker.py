@@ -25,8 +25,12 @@ def main(cores, contender):
     except ModuleNotFoundError as error:
         print(f"needs {error.name}", file=answers, flush=True)
         return
-    work(), work()
-    print("ready", file=answers, flush=True)
+    start = time.perf_counter()
+    work()
+    is_slow = time.perf_counter() - start > 1 and module.startswith("cases")  # a peer's first call compiles
+    if not is_slow:
+        work()
+    print("slow" if is_slow else "ready", file=answers, flush=True)
     for _ in sys.stdin:
         units, start = 0, time.perf_counter()
         while time.perf_counter() - start < WINDOW:

@@ -35,11 +35,15 @@ def key(seed, purpose):
     return int.from_bytes(hashlib.blake2b(f"{purpose} {seed:x}".encode(), digest_size=8).digest(), "little")
 
 
+def generator(key, index):
+    return np.random.Generator(np.random.PCG64(Words([split_mix(split_mix(key, index), k) for k in range(4)])))
+
+
 def streams(seed, purpose, index):
     """The environment's generator and the actions' draws, for one instance or episode."""
     words = [split_mix(split_mix(key(seed, purpose), index), k) for k in range(4)]
     draws = xoroshiro(split_mix(*words[:2]), split_mix(*words[2:]))
-    return np.random.Generator(np.random.PCG64(Words(words))), draws.__next__
+    return generator(key(seed, purpose), index), draws.__next__
 
 
 def same_episodes(env, probabilities, seed, purpose, indices):

@@ -25,6 +25,10 @@ CASES = [
     (WORLD, rl.Sarsa(rl.FeatureTable(np.arange(54).reshape(6, 3, 3) / 54))),
     (WORLD, rl.MonteCarlo(rl.MLP(3), policy=random_policy(WORLD))),
     (WORLD, rl.LSTD(lam=0.5)),
+    (WORLD, rl.ActorCritic(lam=0.5)),
+    ("Pendulum-v1", rl.ActorCritic(rl.MLP(5, "tanh"), lam=0.5)),
+    ("Pendulum-v1", rl.PPO(rl.MLP(5), num_envs=3, rollout_steps=70, learning_rate=SLOWING)),
+    (WORLD, rl.PPO(rollout_steps=9)),
     ("CartPole-v1", rl.DQN(rl.MLP(9), learning_starts=9, buffer_size=500, num_envs=70, epsilon=SLOWING, n_step=3)),
     (WORLD, rl.DQN(learning_starts=0, prioritized=True, batch_size=8, train_every=4, num_envs=4, target_every=7)),
 ]

@@ -1,3 +1,4 @@
+import csv
 import subprocess
 import sys
 
@@ -41,6 +42,9 @@ def test_train_saves_and_plots_and_evaluate_reads(tmp_path, capsys):
         ("sarsa MountainCar-v0 --model Tiles(4,low=-2) --epsilon 0", rl.Sarsa(rl.Tiles(4, low=-2), epsilon=0)),
         ("expected_sarsa CartPole-v1 --trace replacing", rl.ExpectedSarsa(trace="replacing")),
         ("lstd FrozenLake-v1 --ridge 1", rl.LSTD(ridge=1)),
+        ("dqn CartPole-v1 --no-double --learning-starts 900", rl.DQN(double=False, learning_starts=900)),
+        ("ppo Pendulum-v1 --critic raw --epochs 1", rl.PPO(critic=rl.Raw(), epochs=1)),
+        ("actor-critic Blackjack-v1", rl.ActorCritic()),
         ("MonteCarlo FrozenLake-v1", rl.MonteCarlo()),
         ("td Pendulum-v1 --model fourier(2)", rl.TD(rl.Fourier(2))),
     ],
@@ -48,6 +52,19 @@ def test_train_saves_and_plots_and_evaluate_reads(tmp_path, capsys):
 def test_every_algorithm_has_its_flags(args, settings, tmp_path):
     main(["train", *args.split(), "--steps", "999", "--seed", "0", "--save", str(tmp_path / "agent")])
     assert_same_agent(rl.load(tmp_path / "agent"), rl.Agent(args.split()[1], settings, seed=0).train(steps=999))
+
+
+def test_sweep_prints_writes_and_plots_the_summary(tmp_path, capsys):
+    grid = ["--grid", "lam=0,", "0.5", "--grid", "model=Tiles(2,", "tiles=3),raw"]
+    files = ["--csv", str(tmp_path / "a.csv"), "--plot", str(tmp_path / "a.svg")]
+    main(["sweep", "sarsa", "CartPole-v1", *grid, "--seeds", "3", "--episodes", "20", *files])
+    study = rl.sweep(
+        "CartPole-v1", rl.Sarsa(), {"lam": [0, 0.5], "model": [rl.Tiles(2, 3), rl.Raw()]}, seeds=3, episodes=20
+    )
+    assert capsys.readouterr().out.strip() == repr(study)
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    assert [float(row["mean"]) for row in rows] == study.summary()["mean"].tolist()
+    assert "<svg" in (tmp_path / "a.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -70,8 +87,8 @@ def test_settings_as_people_type_them(texts, value):
     [
         ("", "usage"),
         ("train zarsa CartPole-v1", "Reinforce"),
-        ("train reinforce CartPole-v9", "CartPole-v1"),
-        ("train reinforce Pendulum-v1", "Discrete"),
+        ("train reinforce CartPole-v9", "v1"),
+        ("train sarsa Pendulum-v1", "Discrete"),
         ("train reinforce CartPole-v1 --steps many", "steps"),
         ("train reinforce CartPole-v1 --gamma 0,9", "gamma"),
         ("train reinforce CartPole-v1 --model exit(3)", "no model"),

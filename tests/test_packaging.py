@@ -11,11 +11,12 @@ from tests.helpers import ROOT
 pytestmark = pytest.mark.packaging
 
 
+# One level, lightly optimised, shows that the sources are complete in a fraction of the time.
+QUICK = {"RLFAST_LEVELS": "baseline", "SKBUILD_CMAKE_BUILD_TYPE": "Quick", "CXXFLAGS": "-Og"}
+
+
 def run(*command, cwd=ROOT):
-    # One level shows that the sources are complete, in a third of the time.
-    done = subprocess.run(
-        command, cwd=cwd, env=os.environ | {"RLFAST_LEVELS": "baseline"}, capture_output=True, text=True
-    )
+    done = subprocess.run(command, cwd=cwd, env=os.environ | QUICK, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

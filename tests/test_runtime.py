@@ -83,6 +83,8 @@ wide = rl.SoftmaxPolicy(endless, rl.MLP((2000, 2000)))
         "rl.evaluate(endless, idle, max_steps=10**15, threads=2)",
         "rl.estimate_gradient('MountainCar-v0', idle, episodes=10**12, gamma=1)",
         "rl.rollout(rl.make(endless, 256), wide, steps_per_env=10**4)",
+        "rl.sweep('MountainCar-v0', rl.Sarsa(), seeds=9, steps=10**12)",
+        "rl.Agent('CartPole-v1', rl.PPO(epochs=10**9)).train(steps=1)",
         "wide(np.zeros((10**6, 2)))",
         "rl.Agent('MountainCar-v0', rl.Reinforce(wide.model)).train(steps=10**12)",
     ],

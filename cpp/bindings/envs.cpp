@@ -119,6 +119,7 @@ py::tuple reset(Env& self, const std::vector<VectorEnv::Entropy>& seeds, py::han
 
 void bind_envs(py::module_& m) {
   py::class_<Dynamics, std::shared_ptr<Dynamics>>(m, "Dynamics")
+      .def_readonly("interpreted", &Dynamics::interpreted)
       .def_property_readonly("mask_size", &Dynamics::mask_size)
       .def_property_readonly("options", [](const Dynamics& self) {
         py::dict options;

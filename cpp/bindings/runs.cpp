@@ -7,6 +7,7 @@
 #include "learners/online.hpp"
 #include "learners/ppo.hpp"
 #include "learners/reinforce.hpp"
+#include "learners/sweep.hpp"
 
 namespace rlfast {
 namespace {
@@ -146,10 +147,31 @@ void update(Exclusive<Run>& self, const py::array& obs, const py::array& actions
 }
 
 template <class T>
-py::array column(const History& history, T History::Episode::* member) {
-  auto array = empty<T>({history.episodes.size()});
-  std::ranges::transform(history.episodes, array.mutable_data(), member);
+py::array column(const History& history, size_t latest, T History::Episode::* member) {
+  auto array = empty<T>({std::min(latest, history.episodes.size())});
+  std::transform(history.episodes.end() - array.size(), history.episodes.end(), array.mutable_data(),
+                 std::mem_fn(member));
   return array;
+}
+
+// Returns each run's exception, or None.
+py::list advance_runs(const std::vector<Exclusive<Run>*>& runs, const std::vector<Budget>& budgets,
+                      std::chrono::duration<double> time, size_t threads) {
+  std::vector<decltype(runs[0]->use())> uses;
+  std::vector<Entry> entries;
+  for (Exclusive<Run>* run : runs) entries.push_back({uses.emplace_back(run->use()).get(), budgets.at(entries.size())});
+  without_gil([&] { advance_all(entries, time, threads); });
+  py::list errors;
+  for (const Entry& entry : entries) {
+    try {
+      if (entry.error) py::cpp_function([&] { std::rethrow_exception(entry.error); })();  // so that it is translated
+      errors.append(py::none());
+    } catch (py::error_already_set& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      errors.append(error.value());
+    }
+  }
+  return errors;
 }
 
 }  // namespace
@@ -170,13 +192,14 @@ void bind_runs(py::module_& m) {
       .def_property_readonly("episodes", [](Self& self) { return self.use()->episodes; })
       .def_property_readonly("recent_mean", [](Self& self) { return self.use()->history.recent_mean(); })
       .def("history",
-           [](Self& self) {
+           [](Self& self, size_t latest) {
              const auto run = self.use();
              const History& history = run->history;
-             return py::make_tuple(column(history, &History::Episode::total),
-                                   column(history, &History::Episode::length), column(history, &History::Episode::end),
-                                   to_numpy(history.losses));
+             return py::make_tuple(column(history, latest, &History::Episode::total),
+                                   column(history, latest, &History::Episode::length),
+                                   column(history, latest, &History::Episode::end));
            })
+      .def("losses", [](Self& self) { return to_numpy(self.use()->history.losses); })
       .def("function", [](Self& self) -> Function { return self.use()->function(); })
       .def("critic", [](Self& self) { return self.use()->critic(); })
       .def("restart", [](Self& self) { self.use()->restart(); })
@@ -189,6 +212,7 @@ void bind_runs(py::module_& m) {
       .def("update", &update, "obs"_a, "actions"_a, "rewards"_a, "next_obs"_a, "terminated"_a, "truncated"_a,
            "allowed"_a, "next_allowed"_a);
   m.def("make_dqn", &make_replaying);
+  m.def("advance_all", &advance_runs);
   m.def("make_ppo", &make_proximal);
   m.def("make_actor_critic",
         [](const Task& task, const Function& actor, const Function& critic, py::handle algorithm, uint64_t key) {

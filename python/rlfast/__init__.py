@@ -18,6 +18,8 @@ from rlfast.policies import GaussianPolicy, GreedyPolicy, SoftmaxPolicy
 from rlfast.replay import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from rlfast.rollouts import Evaluation, estimate_gradient, evaluate, rollout
 from rlfast.schedules import Decay
+from rlfast.studies.study import Study
+from rlfast.studies.sweep import sweep
 from rlfast.transitions import Transitions, advantages, discounted_returns
 
 __version__ = cpu.version
@@ -54,6 +56,7 @@ __all__ = [
     "ReplayBuffer",
     "Sarsa",
     "SoftmaxPolicy",
+    "Study",
     "Tabular",
     "Tiles",
     "Transitions",
@@ -68,4 +71,5 @@ __all__ = [
     "plot",
     "problems",
     "rollout",
+    "sweep",
 ]

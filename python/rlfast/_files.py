@@ -19,6 +19,7 @@ from rlfast.envs import trees
 from rlfast.envs.task import Task
 
 FORMAT = 1
+INDEX_NAME = "study.npz"  # in a sweep's directory
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Header: TypeAlias = dict[str, Any]
@@ -46,7 +47,7 @@ class Saveable(ABC):
     def save(self, path: PathLike) -> None:
         """Write a file for `rlfast.load`, at exactly this path. A save that fails leaves the old file whole."""
         header, arrays = self._describe()
-        text = json.dumps({"kind": _kind(self), **header}, default=functools.partial(to_json, arrays))
+        text = json.dumps({**header, "kind": _kind(self)}, default=functools.partial(to_json, arrays))
         arrays["header"] = np.frombuffer(text.encode(), np.uint8)
         with replacing(path) as file:
             np.savez(file, rlfast_format=FORMAT, **arrays)  # type: ignore[arg-type]
@@ -106,15 +107,19 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def load(path: PathLike, env: object = None) -> Any:
-    """Open a saved agent, policy or replay buffer. This runs no code from the file.
+    """Open a saved agent, policy, replay buffer or study, or what has finished in a sweep's directory.
 
-    `env` replaces the saved environment, and must have the same spaces. A damaged, foreign or newer file raises
-    `ValueError`.
+    This runs no code from the file. `env` replaces the saved environment, and must have the same spaces; it is needed
+    only where that was your own code. A damaged, foreign or newer file raises `ValueError`.
     """
-    with Path(path).expanduser().open("rb") as file:
+    given = Path(path).expanduser()
+    if given.is_dir() and not (given / INDEX_NAME).exists():
+        raise ValueError(f"cannot load {os.fspath(path)}: it is a directory that no sweep has written to")
+    with (given / INDEX_NAME if given.is_dir() else given).open("rb") as file:
         try:
             header, arrays = _read(file)
-            return Saveable.by_name[header["kind"]]._rebuild(header, arrays, env)
+            saved: Any = Saveable.by_name[header["kind"]]._rebuild(header, arrays, env)
+            return saved._in(given) if given.is_dir() else saved
         except Exception as error:  # a damaged archive can fail in any of zipfile's, NumPy's or JSON's ways
             cause = f"it lacks or misnames {error}" if isinstance(error, KeyError) else str(error)
             raise ValueError(f"cannot load {os.fspath(path)}: {cause or 'it is damaged'}") from error

@@ -24,6 +24,23 @@ def parse_setting(text: str) -> object:
         raise ValueError(str(error)) from None
 
 
+def parse_grid(words: list[str]) -> dict[str, list[object]]:
+    """Read `lam=0,0.5 model=Tiles(4),Raw`, however the shell has split it at spaces."""
+    grid: dict[str, str] = {}
+    name = ""
+    for word in words:
+        values = grid.get(name, "")
+        if (start := re.match(r"([\w-]+)=", word)) and values.count("(") == values.count(")"):
+            if (name := start[1].replace("-", "_")) in grid:
+                raise ValueError(f"the grid has {name} twice")
+            grid[name] = word[start.end() :]
+        elif name:
+            grid[name] += f" {word}"
+        else:
+            raise ValueError(f"write the grid as name=value,value; {word!r} has no name")
+    return {name: list(parse_setting(f"({values.strip(' ,[]')},)")) for name, values in grid.items()}  # type: ignore[call-overload]
+
+
 def _value(node: ast.expr) -> object:
     if isinstance(node, ast.Tuple | ast.List):
         return tuple(map(_value, node.elts))

@@ -16,6 +16,8 @@ from rlfast._native import core
 from rlfast._progress import Progress
 from rlfast.algorithms import Algorithm
 from rlfast.envs.resolve import task_of
+from rlfast.envs.task import Task
+from rlfast.models.base import BoundModel
 from rlfast.models.weights import Weights
 from rlfast.transitions import Transitions, recorded
 
@@ -31,7 +33,7 @@ class History:
     lengths: NDArray[np.int64]
     steps: NDArray[np.int64]
     losses: NDArray[np.float64]
-    """DQN's, of its latest 10^7 gradient steps."""
+    """DQN's or PPO's, of the latest 10^7 gradient steps."""
 
 
 class Agent(Saveable):
@@ -48,12 +50,25 @@ class Agent(Saveable):
     ) -> None:
         if not isinstance(algorithm, Algorithm):
             raise TypeError(f"algorithm must be settings such as rlfast.Reinforce(), not {algorithm!r}")
-        self._env = task_of(env)
-        self._algorithm = algorithm._completed(self._env)
-        self._snapshot: tuple[int, core.Function] | None = None
-        self._seed = _seeds.resolve(seed)
+        task = task_of(env)
+        algorithm = algorithm._completed(task)
+        self._open(task, algorithm, algorithm._bind(task.spaces), weights, _seeds.resolve(seed), threads)
+
+    @classmethod
+    def _of(cls, task: Task, completed: Algorithm, bound: BoundModel, seed: int, threads: int) -> "Agent":
+        """Without the work that the seeds of one setting share."""
+        agent = cls.__new__(cls)
+        agent._open(task, completed, bound, None, seed, threads)
+        return agent
+
+    def _open(
+        self, task: Task, completed: Algorithm, bound: BoundModel, weights: object, seed: int, threads: int | None
+    ) -> None:
+        self._env, self._algorithm, self._bound, self._seed = task, completed, bound, seed
         self._threads = None if threads is None else check.threads(threads)
-        self._run, self._bound = self._algorithm._start(self._env, weights, self._seed, check.threads(threads))
+        completed._require_settable(weights)
+        self._run = completed._start(task, bound.function(weights, seed), seed, check.threads(threads))
+        self._snapshot: tuple[int, core.Function] | None = None
         self._ahead = dict.fromkeys(_UNITS, 0)  # how far the last batch went past the total asked for
         self._training = threading.Lock()
 
@@ -80,7 +95,7 @@ class Agent(Saveable):
     @property
     def history(self) -> History:
         """A copy of the record of episodes."""
-        return History(*self._run.history())
+        return History(*self._run.history(self.episodes), self._run.losses())
 
     @property
     def policy(self) -> Any:
@@ -215,6 +230,8 @@ class Agent(Saveable):
 
     def __repr__(self) -> str:
         done = f"{self.steps:,} steps, {self.episodes:,} episodes"
+        if (mean := self._run.recent_mean) is not None:
+            done += f", mean return {mean:.5g} over the last 100"
         return f"<Agent: {type(self._algorithm).__name__} on {self._env.name}, seed {self._seed}, {done}>"
 
     def _describe(self) -> tuple[Header, Arrays]:

@@ -1,35 +1,40 @@
 """The `rlfast` command. An algorithm's flags are the fields of its dataclass."""
 
+import csv
+import io
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
 import gymnasium
 import tyro
-from tyro.conf import DisallowNone, OmitArgPrefixes, Positional, arg
+from tyro.conf import DisallowNone, OmitArgPrefixes, Positional, UseAppendAction, arg
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 import rlfast
 from rlfast import _checks as check
 from rlfast._files import replacing
-from rlfast._parse import parse_setting
+from rlfast._parse import parse_grid, parse_setting
 from rlfast._settings import Settings
 from rlfast.algorithms import Algorithm
 from rlfast.models.base import Model
+from rlfast.plot._matplotlib import matplotlib
 from rlfast.policies import Policy
 
 A = TypeVar("A", bound=Algorithm)
 
 _DEFAULT_STEPS = 5_000_000
 _USAGE = """\
-usage: rlfast train ALGORITHM ENV [options]    train an agent; ALGORITHM is one of {algorithms}
+usage: rlfast train ALGORITHM ENV [options]    train an agent
+       rlfast sweep ALGORITHM ENV [options]    train many settings with many seeds
        rlfast evaluate FILE [options]          play episodes with a saved agent or policy
 
-For the options: rlfast train ALGORITHM --help, rlfast evaluate --help"""
+ALGORITHM is one of {algorithms}.
+For the options, add --help after it, or after evaluate."""
 
 
 @dataclass
@@ -73,9 +78,60 @@ class Train(Generic[A]):
                 print(f"saved {self.save}")
         if self.plot and figure:
             rlfast.plot.learning_curves(agent, ax=figure.subplots())
-            with replacing(self.plot) as file:
-                figure.savefig(file, format=self.plot.suffix[1:].lower() or "png")
+            _save_figure(figure, self.plot)
         _report(rlfast.evaluate(self.env, agent.policy, seed=agent.seed, threads=self.threads))
+
+
+@dataclass
+class Sweep(Generic[A]):
+    """Train many settings with many seeds, and print a summary."""
+
+    env: Annotated[str, Positional, arg(metavar="ENV")]
+    """An environment's id, such as MountainCar-v0."""
+    algorithm: A
+    grid: Annotated[list[list[str]], UseAppendAction, arg(metavar="NAME=A,B ...")] = field(default_factory=list)
+    """Settings and their values, such as lam=0,0.5,0.9."""
+    seeds: int = 10
+    """How many seeds to run."""
+    steps: int | None = None
+    """Environment steps in each run."""
+    episodes: int | None = None
+    """Episodes in each run, in place of steps."""
+    threads: int | None = None
+    """The most threads to use."""
+    directory: Path | None = None
+    """Where to keep finished runs, so that the same command resumes."""
+    csv: Path | None = None
+    """Where to write the summary."""
+    plot: Path | None = None
+    """Where to draw the learning curves, as .png, .svg or .pdf."""
+
+    def run(self) -> None:
+        """Carry out the command."""
+        for path in filter(None, (self.csv, self.plot)):
+            _require_writable(path)
+        figure = self.plot and _figure_for(self.plot)
+        grid = parse_grid([word for words in self.grid for word in words])
+        study = rlfast.sweep(
+            self.env,
+            self.algorithm,
+            grid,
+            seeds=self.seeds,
+            steps=self.steps,
+            episodes=self.episodes,
+            threads=self.threads,
+            directory=self.directory,
+        )
+        print(study._text(limit=None))
+        if self.csv:
+            summary, text = study.summary(), io.StringIO()
+            csv.writer(text).writerows([summary, *zip(*summary.values(), strict=True)])
+            with replacing(self.csv) as file:
+                file.write(text.getvalue().encode())
+        if self.plot and figure:
+            figure.set_size_inches(9, 4.8)
+            rlfast.plot.learning_curves(study, ax=figure.subplots())
+            _save_figure(figure, self.plot)
 
 
 @dataclass
@@ -119,11 +175,16 @@ def _require_writable(path: Path) -> None:
 
 
 def _figure_for(path: Path) -> Any:
-    figure = rlfast.plot._matplotlib("figure").Figure(layout="constrained")
+    figure = matplotlib("figure").Figure(layout="constrained")
     formats = figure.canvas.get_supported_filetypes()
     if path.suffix and path.suffix[1:].lower() not in formats:
         raise ValueError(f"cannot draw {path}: the formats are {', '.join(formats)}")
     return figure
+
+
+def _save_figure(figure: Any, path: Path) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower() or "png")
 
 
 _REGISTRY = ConstructorRegistry()
@@ -157,11 +218,11 @@ def _parse(args: list[str]) -> Any:
     options: dict[str, Any] = {"registry": _REGISTRY, "config": [OmitArgPrefixes, DisallowNone]}
     if args[:1] == ["evaluate"]:
         return tyro.cli(Evaluate, prog="rlfast evaluate", args=args[1:], **options)
-    if args[:1] == ["train"] and args[1:2] not in ([], ["-h"], ["--help"]):
+    if args[:1] in (["train"], ["sweep"]) and args[1:2] not in ([], ["-h"], ["--help"]):
         names = {cls.__name__: cls for cls in algorithms}
         name = check.choice("the algorithm", args[1], names)
-        command: Any = Train[names[name]]  # type: ignore[valid-type]
-        return tyro.cli(command, prog=f"rlfast train {name}", args=args[2:], **options)
+        command: Any = (Train if args[0] == "train" else Sweep)[names[name]]
+        return tyro.cli(command, prog=f"rlfast {args[0]} {name}", args=args[2:], **options)
     usage = _USAGE.format(algorithms=", ".join(cls.__name__ for cls in algorithms))
     if {"-h", "--help"} & set(args):
         print(usage)

@@ -9,8 +9,10 @@ from typing_extensions import Self
 from rlfast import _checks as check
 from rlfast._native import core
 from rlfast._settings import Settings
+from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
 from rlfast.models.base import BoundModel, Model, check_model
+from rlfast.policies import Policy
 from rlfast.schedules import Decay, check_schedule
 
 
@@ -49,8 +51,20 @@ class Algorithm(Settings, ABC):
         """These settings with every choice made, from the spaces and the model alone."""
 
     @abstractmethod
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
-        """A new run of completed settings, and the model whose weights it learns."""
+    def _start(self, task: Task, function: core.Function, seed: int, threads: int) -> core.Run:
+        """A new run of completed settings, from these weights."""
+
+    @abstractmethod
+    def _bind(self, spaces: Spaces) -> BoundModel:
+        """The model whose weights it learns."""
+
+    def _footprint(self, bound: BoundModel) -> int:
+        """Roughly, the bytes of one run."""
+        return 50 * bound.layout.size
+
+    def _calls_python(self) -> bool:
+        """Whether a policy among the settings is a Python function."""
+        return any(callable(value) and not isinstance(value, Policy) for value in self._fields().values())
 
     @abstractmethod
     def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> Any:

@@ -13,7 +13,7 @@ from rlfast.algorithms.online import default_model
 from rlfast.algorithms.reinforce import PolicyGradient
 from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
-from rlfast.models.base import BoundModel, Model, check_model
+from rlfast.models.base import Model, check_model
 from rlfast.models.features import Tabular
 from rlfast.models.mlp import MLP
 from rlfast.schedules import Decay
@@ -47,10 +47,9 @@ class _WithCritic(PolicyGradient):
     def _default_rates(self, model: Model, critic: Model, spaces: Spaces) -> tuple[float, float]:
         raise NotImplementedError
 
-    def _functions(self, spaces: Spaces, weights: object, seed: int) -> tuple[BoundModel, core.Function, core.Function]:
+    def _critic(self, spaces: Spaces, seed: int) -> core.Function:
         assert self.critic
-        actor = self._bind(spaces)
-        return actor, actor.function(weights, seed), self._value_function(self.critic, spaces, seed)
+        return self._value_function(self.critic, spaces, seed)
 
 
 @dataclass(frozen=True)
@@ -66,13 +65,13 @@ class ActorCritic(_WithCritic):
 
     def _default_rates(self, model: Model, critic: Model, spaces: Spaces) -> tuple[float, float]:
         def rate(of: Model) -> float:
-            return (0.02 if isinstance(of, MLP) else 0.2) * (1 - 0.8 * self.lam) / of._steepness(spaces)
+            return (0.003 if isinstance(of, MLP) else 0.2) * (1 - 0.8 * self.lam) / of._steepness(spaces)
 
         return rate(model) / (4 if spaces.num_actions else 100), rate(critic)
 
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
-        bound, actor, critic = self._functions(task.spaces, weights, seed)
-        return core.make_actor_critic(task.native(), actor, critic, self, _seeds.key(seed, "training")), bound
+    def _start(self, task: Task, function: core.Function, seed: int, threads: int) -> core.Run:
+        critic = self._critic(task.spaces, seed)
+        return core.make_actor_critic(task.native(), function, critic, self, _seeds.key(seed, "training"))
 
 
 @dataclass(frozen=True)
@@ -122,10 +121,10 @@ class PPO(_WithCritic):
     def _default_rates(self, model: Model, critic: Model, spaces: Spaces) -> tuple[float, float]:
         return model._adam_rate(spaces) / 5, critic._adam_rate(spaces)
 
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
+    def _start(self, task: Task, function: core.Function, seed: int, threads: int) -> core.Run:
         assert self.num_envs
         assert self.rollout_steps
         size = self.num_envs * self.rollout_steps * (16 * task.spaces.obs_size + 50)
         core.require_memory(size, f"num_envs={self.num_envs} with rollout_steps={self.rollout_steps}")
-        bound, actor, critic = self._functions(task.spaces, weights, seed)
-        return core.make_ppo(task.native(), actor, critic, self, _seeds.key(seed, "training"), threads), bound
+        critic = self._critic(task.spaces, seed)
+        return core.make_ppo(task.native(), function, critic, self, _seeds.key(seed, "training"), threads)

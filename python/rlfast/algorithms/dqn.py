@@ -9,6 +9,7 @@ from rlfast import _checks as check
 from rlfast import _seeds
 from rlfast._native import core
 from rlfast.algorithms import Algorithm, rounded
+from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
 from rlfast.models.base import BoundModel
 from rlfast.models.features import Tabular
@@ -102,8 +103,7 @@ class DQN(Algorithm):
             learning_rate=default if self.learning_rate is None else self.learning_rate,
         )
 
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
-        assert self.model
+    def _start(self, task: Task, function: core.Function, seed: int, threads: int) -> core.Run:
         spaces = task.spaces
         core.require_memory(
             self.batch_size * (16 * spaces.obs_size + spaces.num_actions + 40), f"batch_size={self.batch_size}"
@@ -111,8 +111,14 @@ class DQN(Algorithm):
         core.require_memory(
             self.buffer_size * (spaces.obs_size * spaces.dtype().itemsize + 20), f"buffer_size={self.buffer_size}"
         )
-        bound = BoundModel(self.model, spaces, spaces.num_actions, _COPIES)
-        return core.make_dqn(task.native(), bound.function(weights, seed), self, _seeds.key(seed, "training")), bound
+        return core.make_dqn(task.native(), function, self, _seeds.key(seed, "training"))
+
+    def _bind(self, spaces: Spaces) -> BoundModel:
+        assert self.model
+        return BoundModel(self.model, spaces, spaces.num_actions, _COPIES)
+
+    def _footprint(self, bound: BoundModel) -> int:
+        return super()._footprint(bound) + self.buffer_size * (4 * bound.spaces.obs_size + 20)
 
     def _policy(self, task: Task, bound: BoundModel, function: core.Function) -> GreedyPolicy:
         return GreedyPolicy._of(task, bound, function)

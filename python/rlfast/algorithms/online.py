@@ -15,7 +15,7 @@ from rlfast.algorithms import Algorithm, rounded
 from rlfast.envs.spaces import Spaces
 from rlfast.envs.task import Task
 from rlfast.models.base import BoundModel, Model
-from rlfast.models.features import Features, Fourier, Polynomial, Tabular, Tiles
+from rlfast.models.features import Features, Fourier, Polynomial, Raw, Tabular, Tiles
 from rlfast.models.mlp import MLP
 from rlfast.policies import GreedyPolicy, Policy
 from rlfast.schedules import Decay, check_schedule
@@ -58,10 +58,9 @@ class _Online(Algorithm):
         assert self.model
         return BoundModel(self.model, spaces, None, _COPIES)
 
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
-        bound, key = self._bind(task.spaces), _seeds.key(seed, "training")
-        function = bound.function(weights, seed)
-        return core.make_online(self._rule, task.native(), function, self, *self._policies(task), key), bound
+    def _start(self, task: Task, function: core.Function, seed: int, threads: int) -> core.Run:
+        key = _seeds.key(seed, "training")
+        return core.make_online(self._rule, task.native(), function, self, *self._policies(task), key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,14 +179,17 @@ class LSTD(_Prediction):
     def _completed(self, task: Task) -> "LSTD":
         spaces = task.spaces
         inputs = spaces.input_range.shape[1]
-        default = Tabular() if 0 < spaces.num_states <= 2000 else Fourier(3) if inputs <= 3 else Polynomial(2)
+        basis = Raw() if abs(spaces.input_range).max() > 1e30 else Fourier(3) if inputs <= 3 else Polynomial(2)
+        default = Tabular() if 0 < spaces.num_states <= 2000 else basis
         return dataclasses.replace(self, model=self.model or default)
 
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
-        assert isinstance(self.model, Features)
-        self._require_settable(weights)
-        core.require_memory(_COPIES * 8 * self.model._checked_size(task.spaces) ** 2, f"LSTD with {self.model!r}")
-        return super()._start(task, None, seed, threads)
+    def _bind(self, spaces: Spaces) -> BoundModel:
+        bound = super()._bind(spaces)
+        core.require_memory(self._footprint(bound), f"LSTD with {self.model!r}")
+        return bound
+
+    def _footprint(self, bound: BoundModel) -> int:
+        return _COPIES * 8 * bound.layout.size**2
 
     def _require_settable(self, weights: object) -> None:
         if weights is not None:

@@ -117,15 +117,14 @@ class Reinforce(PolicyGradient):
             optimizer=optimizer,
         )
 
-    def _start(self, task: Task, weights: object, seed: int, threads: int) -> tuple[core.Run, BoundModel]:
+    def _start(self, task: Task, function: core.Function, seed: int, threads: int) -> core.Run:
         assert self.batch_episodes
         core.require_memory(self.batch_episodes * _BYTES_PER_EPISODE, f"batch_episodes={self.batch_episodes}")
-        policy = self._bind(task.spaces)
         baseline = None
         if isinstance(self.baseline, Model):
             baseline = self._value_function(self.baseline, task.spaces, seed)
         key = _seeds.key(seed, "training")
-        return core.make_reinforce(task.native(), policy.function(weights, seed), baseline, self, key, threads), policy
+        return core.make_reinforce(task.native(), function, baseline, self, key, threads)
 
 
 def _policy_rate(model: Model, spaces: Spaces, optimizer: str, episodes: int, has_baseline: bool) -> float:

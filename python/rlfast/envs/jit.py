@@ -37,7 +37,11 @@ def _identity(function: Any) -> object:
         return function
     outside = inspect.getclosurevars(function)
     values = {**outside.globals, **outside.nonlocals}.values()
-    return function.__code__, *(id(v) if inspect.ismodule(v) else v if callable(v) else pickle.dumps(v) for v in values)
+    return (
+        function.__code__,
+        function.__defaults__,
+        *(id(v) if inspect.ismodule(v) else v if callable(v) else pickle.dumps(v) for v in values),
+    )
 
 
 def _user(role: str, function: Any, *arguments: Any) -> Any:

@@ -1,6 +1,7 @@
 """The `rng` of compiled functions: xoshiro256++ on an instance's four words, with NumPy's scalar signatures."""
 # mypy: allow-untyped-defs, allow-untyped-decorators, allow-untyped-calls
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -33,11 +34,11 @@ def _next(s: Any) -> Any:
 
 
 def _method(function: Any) -> Any:
-    def typed(rng, *_):
+    @functools.wraps(function)  # Numba wants the same signature
+    def typed(rng, *_, **__):
         return function if rng.instance_class is Rng else None
 
-    typed.__signature__ = numba.core.utils.pysignature(function)  # type: ignore[attr-defined]
-    overload_method(numba.types.BaseNamedTuple, function.__name__.lstrip("_"), strict=False)(typed)  # type: ignore[call-arg]
+    overload_method(numba.types.BaseNamedTuple, function.__name__.lstrip("_"))(typed)
     return function
 
 
@@ -58,15 +59,26 @@ def _normal(rng, loc=0.0, scale=1.0):
     return loc + scale * math.sqrt(-2 * math.log(1 - rng.random())) * math.cos(2 * math.pi * rng.random())
 
 
+@numba.njit
+def _between(words: Any, low: Any, high: Any) -> Any:
+    if high is None:
+        return _below(words, np.int64(low))
+    return np.int64(low) + _below(words, np.int64(high) - np.int64(low))
+
+
+@numba.njit
+def _below(words: Any, size: Any) -> Any:
+    if size <= 0:
+        raise ValueError("high must be above low")
+    count, bits = np.uint64(size), _next(words)
+    while bits < (np.uint64(0) - count) % count:  # what is left is a whole number of rounds
+        bits = _next(words)
+    return np.int64(bits % count)
+
+
 @_method
 def _integers(rng, low, high=None):
-    first, end = (0, int(low)) if high is None else (int(low), int(high))
-    if end <= first:
-        raise ValueError("high must be above low")
-    count = np.uint64(end - first)
-    while (bits := _next(rng.words)) < (np.uint64(0) - count) % count:  # what is left is a whole number of rounds
-        pass
-    return first + np.int64(bits % count)
+    return _between(rng.words, low, high)
 
 
 @_method

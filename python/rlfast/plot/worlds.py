@@ -1,6 +1,5 @@
-"""Plots. They need Matplotlib, which the `plot` extra installs. Each takes `ax=` and returns the axes."""
+"""Values and policies, drawn over their states."""
 
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,39 +10,12 @@ from rlfast.acting import policy_table
 from rlfast.agent import Agent
 from rlfast.envs.resolve import spaces_of
 from rlfast.finite.grid import MOVES, GridWorld
+from rlfast.plot._matplotlib import matplotlib, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_POINTS = 200
 _CELL_COLOURS = {"#": "#e69f00", "T": "#56b4e9", "S": "#009e73"}
-
-
-def _matplotlib(module: str) -> Any:
-    if not importlib.util.find_spec("matplotlib"):
-        raise ImportError("plots need Matplotlib: install it, or rlfast's `plot` extra")
-    return importlib.import_module(f"matplotlib.{module}")
-
-
-def _new_axes(**kwargs: Any) -> "Axes":
-    axes: Axes = _matplotlib("pyplot").subplots(layout="constrained", subplot_kw=kwargs)[1]
-    return axes
-
-
-def learning_curves(agent: Agent, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw return against steps: the mean of each run of consecutive episodes, in a band of their middle 80%."""
-    history = agent.history
-    if not len(history.returns):
-        raise ValueError("the agent has finished no episode yet: train it first")
-    points = min(len(history.returns), _MOST_POINTS)
-    groups = np.array_split(history.returns, points)
-    steps = [group[-1] for group in np.array_split(history.steps, points)]
-    low, high = np.transpose([np.quantile(group, [0.1, 0.9]) for group in groups])
-    ax = ax or _new_axes()
-    (line,) = ax.plot(steps, [group.mean() for group in groups], label=type(agent.algorithm).__name__)
-    ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    ax.set(xlabel="Environment steps", ylabel="Return", title=agent._env.name)
-    return ax
 
 
 def _state_values(values: Any, obs: Array) -> Array:
@@ -66,7 +38,7 @@ def grid(world: GridWorld, values: Any = None, policy: Any = None, *, ax: "Axes 
     y, x = np.divmod(states, world.shape[1])
     heights = None if values is None else _state_values(values, states)
     chances = None if policy is None else policy_table(policy, world._task.spaces)
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     shades = np.zeros(world.num_states) if heights is None else heights
     image = ax.imshow(shades.reshape(world.shape), cmap="Purples", alpha=0.55)
     _mark_cells(ax, world, filled=heights is None)
@@ -82,7 +54,7 @@ def grid(world: GridWorld, values: Any = None, policy: Any = None, *, ax: "Axes 
         if world._task.table.ends.any():  # nothing is chosen at the target
             chances[np.array(list("".join(world.layout))) == "T"] = 0
         _draw_policy(ax, x, y - lift, chances, side)
-    ticks = _matplotlib("ticker").MaxNLocator
+    ticks = matplotlib("ticker").MaxNLocator
     ax.xaxis.set_major_locator(ticks(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_locator(ticks(integer=True, min_n_ticks=1))
     return ax
@@ -98,7 +70,7 @@ def _mark_cells(ax: "Axes", world: GridWorld, filled: bool) -> None:
             "edgecolor": colour,
             "linewidth": min(3, 15 / max(world.shape)),
         }
-        ax.add_collection(_matplotlib("collections").PolyCollection(squares, **style), autolim=False)
+        ax.add_collection(matplotlib("collections").PolyCollection(squares, **style), autolim=False)
     if max(world.shape) <= 40:
         height, width = world.shape
         ax.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, color="0.6", linewidth=0.5)
@@ -131,9 +103,9 @@ def surface(env: object, values_or_agent: Any, *, ax: "Axes | None" = None) -> "
         obs, points = np.arange(spaces.num_states), spaces.coordinates
     heights = _state_values(values_or_agent, obs)
     # Axes of very different scales would make slivers of the triangles.
-    triangulation = _matplotlib("tri").Triangulation
+    triangulation = matplotlib("tri").Triangulation
     mesh = triangulation(*points.T, triangulation(*(points / np.ptp(points, axis=0)).T).triangles)
-    axes: Any = ax or _new_axes(projection="3d")
+    axes: Any = ax or new_axes(projection="3d")
     names = ("Observation 0", "Observation 1") if spaces.coordinates is None else ("x", "y")
     axes.set(xlabel=names[0], ylabel=names[1])
     axes.locator_params(nbins=5)

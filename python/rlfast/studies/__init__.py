@@ -1,0 +1,1 @@
+"""Parameter studies: many settings, many seeds, and honest intervals."""
