@@ -43,6 +43,10 @@ install(TARGETS cpu DESTINATION rlfast/_native)
 # The bindings see no SIMD type, so one compilation serves every level.
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "cpu.cpp$")
+# These are called once for each large job, so they are not worth the time that optimising takes.
+set_source_files_properties(
+  cpp/bindings/cpu.cpp cpp/bindings/finite.cpp cpp/bindings/models.cpp cpp/bindings/module.cpp
+  cpp/bindings/rollouts.cpp cpp/bindings/runs.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PRIVATE pybind11::module)
 

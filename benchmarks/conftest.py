@@ -25,7 +25,7 @@ def figure(rate, unit):
     if unit == "s":
         return f"{1 / rate:.3g} s"
     if unit == "µs":
-        return f"{1e6 / rate:.3g} µs"
+        return f"{1e6 / rate:.3g} µs" if rate > 1001 else f"{1e3 / rate:.3g} ms"
     size, suffix = (1e6, "M") if rate >= 999_500 else (1e3, "k") if rate >= 999.5 else (1, "")
     return f"{rate / size:.3g}{suffix}"
 

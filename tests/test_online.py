@@ -323,3 +323,9 @@ def test_prediction_takes_continuous_actions_and_policy_objects():
     policy = rl.SoftmaxPolicy(MDP, rl.Tabular(), {"weight": np.arange(18).reshape(3, 6) % 4})
     values = rl.Agent(MDP, rl.LSTD(policy=policy, gamma=0.5), seed=0).train(steps=3_000_000).values(range(6))
     np.testing.assert_allclose(values, rl.exact.state_values(MDP, policy, gamma=0.5), atol=0.02)
+
+
+def test_a_tanh_unit_at_exactly_zero_still_learns():
+    weights = {"0.weight": [[1, 1]], "0.bias": [0], "2.weight": [[2]], "2.bias": [0]}
+    agent = rl.Agent("MountainCar-v0", rl.TD(rl.MLP(1, "tanh"), learning_rate=0.5), weights=weights)
+    assert agent.update(rl.Transitions([[0, 0]], [0], [1], [[0, 0]], [1], [0])).weights["0.bias"] == [1]

@@ -1,5 +1,8 @@
 """Full buffers of a million rows: Stable-Baselines3's, one of NumPy arrays, and a Numba sum tree."""
 
+import ctypes
+import platform
+
 import numpy as np
 
 from benchmarks.workloads import CAPACITY, PRIORITIES, calls, replay_rows
@@ -21,6 +24,9 @@ def sb3_add(count, size):
 
 
 def numpy_sample(count, size):
+    if platform.libc_ver()[0] == "glibc":  # or else it gives large batches back to the kernel after every call
+        for threshold in (-1, -3):
+            ctypes.CDLL(None).mallopt(threshold, 2**25)
     fields = [np.ones((CAPACITY, size), np.float32) for _ in range(2)] + [
         np.ones(CAPACITY, np.float32) for _ in range(3)
     ]

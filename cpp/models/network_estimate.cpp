@@ -104,11 +104,11 @@ class NetworkEstimate final : public Estimate {
     explicit Input(size_t most = 0) : indices(padded(most + 1)), values(padded(most + 1)) {}
 
     template <class T>
-    void assign(const T* x, size_t size) {
+    void assign(const T* x, size_t size, bool keep_zeros = false) {
       size_t n = 0;
       for (size_t i = 0; i <= size; ++i) {
         indices[n] = static_cast<uint32_t>(i);
-        n += (values[n] = i < size ? static_cast<float>(x[i]) : 1.0f) != 0;
+        n += ((values[n] = i < size ? static_cast<float>(x[i]) : 1.0f) != 0) | keep_zeros;
       }
       count = n;
       std::fill(values.begin() + static_cast<std::ptrdiff_t>(n), values.end(), 0.0f);
@@ -162,7 +162,8 @@ class NetworkEstimate final : public Estimate {
             [&](size_t c) { store(&stage.output[(vector + c) * Floats::size], last ? sum[c] : Unit::apply(sum[c])); });
       });
       if (last) return stage.output;
-      stages_[l + 1].input.assign(stage.output.data(), stage.layer.outputs);
+      // A tanh unit at zero still has a slope, and its error is found through its place in the list.
+      stages_[l + 1].input.assign(stage.output.data(), stage.layer.outputs, std::is_same_v<Unit, Tanh>);
       for (size_t i = 0; i < stage.width; ++i) stage.error[i] = 0;
     }
   }

@@ -50,7 +50,7 @@ def _user(role: str, function: Any, *arguments: Any) -> Any:
         raise TypeError(f"{role} must be a plain Python function, not {function!r}")
     place = f'{role} ("{function.__code__.co_filename}", line {function.__code__.co_firstlineno})'
     try:
-        compiled = numba.njit(arguments, boundscheck=True)(function)
+        compiled = numba.njit(arguments, boundscheck=True, forceinline=True)(function)
     except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError, TypeError) as error:
         raise TypeError(f"Numba cannot compile {place}: {error}") from None
     result = compiled.nopython_signatures[0].return_type
@@ -91,7 +91,7 @@ def _compile(
         else lambda work: work[state_size:outcome].reshape(action_shape)
     )
 
-    @numba.njit((types.int32, _NUMBERS, types.uint64[::1], _PARAMS))
+    @numba.njit((types.int32, _NUMBERS, types.uint64[::1], _PARAMS), forceinline=True)
     def rules(phase, work, words, params):
         state, obs = work[:state_size], work[outcome + 2 : mask_start]
         if phase == _RESET:
