@@ -26,7 +26,7 @@ def check_policy(name: str, policy: Any) -> Any:
         return check.choice(name, policy, ["uniform"])
     if callable(policy):
         return copy.copy(policy) if isinstance(policy, Policy) else policy
-    return check.frozen(name, policy, np.float64)
+    return check.frozen(name, policy, np.int64 if check.numbers(name, policy).ndim == 1 else np.float64)
 
 
 def _is_uniform(name: str, policy: object) -> bool:

@@ -18,7 +18,10 @@ Vector: TypeAlias = NDArray[np.float64]
 def table_of(mdp: object) -> Table:
     """The table behind whatever users pass as `mdp`."""
     if not isinstance(task := task_of(mdp), FiniteTask):
-        raise TypeError(f"exact answers need a FiniteMDP or a toy-text id, and {task.name} is neither")
+        raise TypeError(
+            f"exact answers need a FiniteMDP or a toy-text id, and this {task.name} is neither; "
+            "FiniteMDP.from_gymnasium reads a Gymnasium object that has a table"
+        )
     return task.table
 
 
