@@ -53,8 +53,22 @@ def _classic_spaces(env_id: str) -> Spaces:
     return dataclasses.replace(spaces, bounds=np.where(speeds, speeds, spaces.input_range))
 
 
+class Builtin(Task):
+    """A native version of one of Gymnasium's environments."""
+
+    kwargs: Mapping[str, Any]
+
+    @override
+    def metadata(self) -> dict[str, Any]:
+        return dict(_original_class(self.name).metadata)
+
+    @override
+    def original(self) -> Any:
+        return _original(self.name, self.kwargs)
+
+
 @dataclass(frozen=True, eq=False)
-class ClassicControl(Task):
+class ClassicControl(Builtin):
     """An environment whose equations are in the core."""
 
     kwargs: Mapping[str, float]
@@ -84,20 +98,12 @@ class ClassicControl(Task):
         return core.make_classic_control(self.name, self.kwargs)
 
     @override
-    def metadata(self) -> dict[str, Any]:
-        return dict(_original_class(self.name).metadata)
-
-    @override
-    def original(self) -> Any:
-        return _original(self.name, self.kwargs)
-
-    @override
     def pose(self, original: Any, state: Array, action: Array) -> None:
         original.state, original.last_u = state, action[0] or None  # Pendulum shows its torque
 
 
 @dataclass(frozen=True, eq=False)
-class ToyText(FiniteTask):
+class ToyText(FiniteTask, Builtin):
     """An environment that is compiled from Gymnasium's table."""
 
     kwargs: Mapping[str, Any]
@@ -120,14 +126,6 @@ class ToyText(FiniteTask):
         if self.name.startswith("FrozenLake"):  # its map may have been drawn at random
             kwargs["desc"] = [row.tobytes().decode() for row in original.desc]
         return ToyText(self.name, self.max_episode_steps, table_from_environment(original), kwargs)
-
-    @override
-    def metadata(self) -> dict[str, Any]:
-        return dict(_original_class(self.name).metadata)
-
-    @override
-    def original(self) -> Any:
-        return _original(self.name, self.kwargs)
 
     @override
     def pose(self, original: Any, state: Array, action: Array) -> None:

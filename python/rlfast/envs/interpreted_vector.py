@@ -30,10 +30,9 @@ class InterpretedVectorEnv(VectorEnv):
         self._recipe = task, count, autoreset, threads, render_mode
         rendering = task.changed(None, {"render_mode": render_mode} if render_mode else {})
         assert isinstance(rendering, GymnasiumTask)
-        self._pool, self._advice, self._options, self.render_mode = Pool(rendering), None, {}, None
-        limited = core.Task(self._pool.dynamics(), np.inf if task.max_episode_steps == -1 else task.max_episode_steps)
+        self._pool, self._advice, self._options, self.render_mode = Pool(rendering), None, {}, render_mode
+        limited = task.native(dynamics=self._pool.dynamics())
         self._core = core.VectorEnv(limited, count, autoreset, check.threads(threads), _seeds.resolve(None))
-        self.render_mode = render_mode
         return {}
 
     @property

@@ -39,10 +39,10 @@ class Task(Settings, ABC):
     def dynamics(self) -> core.Dynamics:
         """The rules, as the core takes them."""
 
-    def native(self, max_steps: float = math.inf) -> core.Task:
-        """The rules with the time limit, or with `max_steps` if that is shorter."""
+    def native(self, max_steps: float = math.inf, dynamics: core.Dynamics | None = None) -> core.Task:
+        """The rules (by default `self.dynamics()`) with the time limit, or with `max_steps` if that is shorter."""
         limit = max_steps if self.max_episode_steps == -1 else min(max_steps, self.max_episode_steps)
-        return core.Task(self.dynamics(), limit)
+        return core.Task(dynamics or self.dynamics(), limit)
 
     def changed(self, max_episode_steps: int | None, kwargs: Mapping[str, Any]) -> "Task":
         """This task with more keyword arguments, and with another time limit unless that is None."""

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from rlfast import _checks as check
 from rlfast import _seeds
 from rlfast._checks import Array
-from rlfast.envs.builtin import ClassicControl, ToyText
+from rlfast.envs.builtin import Builtin
 from rlfast.envs.instances import Instances
 from rlfast.envs.task import Task
 
@@ -39,7 +39,7 @@ class VectorEnv(Instances, gymnasium.vector.VectorEnv):
         metadata = self._open(task, self.num_envs, self.autoreset_mode.value, threads, render_mode)
         self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = self._spaces()
-        if isinstance(task, ClassicControl | ToyText):
+        if isinstance(task, Builtin):
             self.spec = dataclasses.replace(
                 gymnasium.spec(f"rlfast/{task.name}"),
                 max_episode_steps=None if task.max_episode_steps == -1 else task.max_episode_steps,
